@@ -51,6 +51,9 @@ type Provider struct {
 	Refresh time.Duration
 	// RefreshIsDefault means that the registry, and not the app, chose that interval.
 	RefreshIsDefault bool
+	// Renews means that the app may hold something that ends unless the sidecar runs, such as a lease. The pod's
+	// sidecars must then start before the app, and stop after it.
+	Renews bool
 	// OnChange is what the sidecar does when the files change, if anything.
 	OnChange          *contract.OnChange
 	OnChangeIsDefault bool
@@ -124,6 +127,8 @@ func (r *Registry) Bind(request spec.Type, report *problem.Report) (Provider, bo
 			p.Token = newToken(audience)
 		}
 	}
+	// Nothing is known of what another image's sidecar does.
+	p.Renews = p.Refresh > 0 && (p.Builtin == "" || builtin.Find(p.Builtin).Renews(valuesOf(parameters)))
 	if p.Builtin != "" {
 		p.Files = builtin.Find(p.Builtin).Files(valuesOf(parameters), p.Locked)
 	}

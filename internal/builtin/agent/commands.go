@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/template/parse"
 
+	"github.com/latchkey-k8s/latchkey/internal/builtin/syntax"
 	"github.com/latchkey-k8s/latchkey/internal/contract"
 )
 
@@ -80,9 +81,29 @@ func (s *scope) call(function *parse.IdentifierNode, commands []*parse.CommandNo
 			s.failf(function, "%v", err)
 		}
 	}
+	if function.Ident != FuncSecrets {
+		s.result.Paths = append(s.result.Paths, readPath(function.Ident, commands))
+	}
 	words = append(words, PlanFunc, strconv.Quote(function.Ident), strconv.FormatBool(s.conditional))
 	s.emit(append(words, (&parse.CommandNode{Args: arguments}).String())...)
 	return result
+}
+
+// readPath returns the path that a call reads, as it is written in quotes or as printf's format. Any other call gives "".
+func readPath(function string, commands []*parse.CommandNode) string {
+	if function != FuncSecret || len(commands) != 1 || len(commands[0].Args) != 2 {
+		return ""
+	}
+	argument := commands[0].Args[1]
+	if pipe, ok := argument.(*parse.PipeNode); ok && len(pipe.Cmds) == 1 {
+		if inner := pipe.Cmds[0]; syntax.Callee(inner).Ident == "printf" && len(inner.Args) > 1 {
+			argument = inner.Args[1]
+		}
+	}
+	if literal, ok := argument.(*parse.StringNode); ok {
+		return strings.TrimPrefix(literal.Text, "/")
+	}
+	return ""
 }
 
 // NamespaceFile is the one file whose content is no secret, and so may be part of a path.

@@ -22,6 +22,8 @@ type Template struct {
 	Volatile bool
 	// Lists means that it calls FuncSecrets. Plan calls that too, so its calls depend on what is listed.
 	Lists bool
+	// Paths has the path of each call for a secret, which may hold printf's verbs. It is "" for a write, or if it is not written out.
+	Paths []string
 	// Reads lists the files that it reads with `file`.
 	Reads []string
 }
