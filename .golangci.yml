@@ -37,30 +37,35 @@ linters:
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/layout, desc: comes later}
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/check, desc: comes later}
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/patch, desc: comes later}
-            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: comes later}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/reinject, desc: is unknown to the stages}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: is unknown to the stages}
         want:
           files: ["**/internal/inject/want/**", "!$test"]
           deny:
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/layout, desc: comes later}
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/check, desc: comes later}
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/patch, desc: comes later}
-            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: comes later}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/reinject, desc: is unknown to the stages}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: is unknown to the stages}
         layout:
           files: ["**/internal/inject/layout/**", "!$test"]
           deny:
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/check, desc: comes later}
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/patch, desc: comes later}
-            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: comes later}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/reinject, desc: is unknown to the stages}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: is unknown to the stages}
         check:
           files: ["**/internal/inject/check/**", "!$test"]
           deny:
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/patch, desc: comes later}
-            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: comes later}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/reinject, desc: is unknown to the stages}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: is unknown to the stages}
         patch:
           files: ["**/internal/inject/patch/**", "!$test"]
           deny:
             - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/check, desc: is no input of a patch}
-            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: is no input of a patch}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/inject/reinject, desc: is unknown to the stages}
+            - {pkg: github.com/latchkey-k8s/latchkey/internal/vaultagent, desc: is unknown to the stages}
         directories:
           files: ["**/internal/fetch/secretdir/**", "**/internal/fetch/statedir/**", "!$test"]
           deny:

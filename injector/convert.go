@@ -41,13 +41,13 @@ func planOf(p *pod.Pod, d inject.Decision) *Plan {
 	plan := &Plan{
 		Status: Status{Result(d.Result), d.Rule, d.Source, d.App, d.Note, d.Types, d.VaultAgent, d.Parameters, d.Names, d.Main},
 		Reason: d.Reason, Problems: d.Problems.Strings(), Warnings: d.Warnings.Strings(), NoEffect: d.NoEffect,
-		Diagnostics: diagnosticsOf(d.Report), Patch: d.Patch.Operations, pod: p,
+		Diagnostics: diagnosticsOf(d.Report), Patch: d.Patch, pod: p,
 	}
 	if d.Layout == nil {
 		return plan
 	}
-	for _, c := range d.Patch.Containers {
-		plan.Containers = append(plan.Containers, Container(c))
+	for _, c := range d.Containers {
+		plan.Containers = append(plan.Containers, Container{c.Name, c.Image, c.Ordinary || c.RestartPolicy != nil})
 	}
 	for _, app := range d.Layout.Apps {
 		if reader, sees := readerOf(d.Layout.Request, app); sees {
@@ -68,6 +68,10 @@ func readerOf(q *want.Request, app layout.App) (_ Reader, sees bool) {
 	}
 	if r.Launcher = app.Route == want.ByLauncher && w.HasEntrypoint; r.Launcher || app.Route == want.ByKubelet {
 		for _, v := range w.Variables {
+			// A pod that was served before has some only under the names of the launcher's steps.
+			if step, _ := contract.ParseStep(v.Name); step.Variable() == v.Name {
+				v.Name = step.Name
+			}
 			r.Variables = append(r.Variables, v.Label())
 		}
 	}

@@ -104,7 +104,7 @@ func TestAContainerThatALaterWebhookAddsGetsItsVariables(t *testing.T) {
 	o := s.admitJSON(t, s.admit(t).edited(`[{op: add, path: /spec/containers/0, value: {name: newcomer, command: [new]}}, {op: add, path: /spec/initContainers/-, value: {name: iptables}}]`))
 	mentions(t, o.Warnings, `container "iptables": this gets no variables`)
 	d, carriers := o.delivery()
-	equal(t, "delivery", []string{carriers, d.Variables[0].Container, d.Variables[1].Container}, []string{"latchkey-vault latchkey-vault-refresh", "app", "newcomer"})
+	equal(t, "delivery", []string{carriers, d.Variables[0].Container, d.Variables[1].Container}, []string{"latchkey-vault latchkey-vault-refresh", "newcomer", "app"})
 	equal(t, "both carriers", o.env("latchkey-vault")[contract.EnvDelivery], o.env("latchkey-vault-refresh")[contract.EnvDelivery])
 }
 

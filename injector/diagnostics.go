@@ -2,7 +2,9 @@ package injector
 
 import (
 	"github.com/latchkey-k8s/latchkey/internal/inject/finding"
+	"github.com/latchkey-k8s/latchkey/internal/inject/reinject"
 	"github.com/latchkey-k8s/latchkey/internal/problem"
+	"github.com/latchkey-k8s/latchkey/internal/vaultagent"
 )
 
 // Diagnostic is a problem or a warning, for programs.
@@ -53,9 +55,9 @@ const (
 	CodeNameTaken     Code = finding.NameTaken     // the pod uses a name that Latchkey needs
 	CodeConflict      Code = finding.Conflict      // two types want different values on the pod
 	CodeWindows       Code = finding.Windows       // providers need Linux
-	CodeReinjection   Code = finding.Reinjection   // the pod holds containers that were made for another spec
+	CodeReinjection   Code = reinject.Code         // the pod holds containers that were made for another spec
 	CodeFIAAS         Code = finding.FIAAS         // FIAAS's own handling of the app
-	CodeVaultAgent    Code = finding.VaultAgent    // an annotation of the Vault Agent injector
+	CodeVaultAgent    Code = vaultagent.Code       // an annotation of the Vault Agent injector
 )
 
 func diagnostics(severity Severity, list problem.List) (found []Diagnostic) {

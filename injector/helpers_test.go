@@ -130,9 +130,12 @@ func (s scene) admitJSON(t failer, pod []byte) (o outcome) {
 	if o.Plan, o.json = s.decide(t, pod); o.Result == injector.Denied {
 		t.Fatalf("denied: %q", o.Problems)
 	}
-	if again, _ := s.decide(t, o.json); len(again.Patch) > 0 || again.Result != o.Result {
+	again, _ := s.decide(t, o.json)
+	if len(again.Patch) > 0 || again.Result != o.Result {
 		t.Fatalf("the second pass is %s: %q %s", again.Result, again.Problems, kit.Must(injector.AppendPatch(nil, again.Patch)))
 	}
+	equal(t, "the containers that a second pass reports", again.Containers, o.Containers)
+	equal(t, "the readers that a second pass reports", again.Readers, o.Readers)
 	if err := json.Unmarshal(o.json, &o.pod); err != nil {
 		t.Fatalf("not a pod: %v", err)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/contract"
 	"github.com/latchkey-k8s/latchkey/internal/inject/patch"
 	"github.com/latchkey-k8s/latchkey/internal/inject/pod"
+	"github.com/latchkey-k8s/latchkey/internal/inject/want"
 	"github.com/latchkey-k8s/latchkey/providers"
 )
 
@@ -15,11 +16,11 @@ type Result string
 
 // The results.
 const (
-	Skipped  Result = pod.Skipped  // it has not opted in
-	Injected Result = pod.Injected // providers fetch its secrets
-	Native   Result = pod.Native   // it mounts its own Secret
-	Kept     Result = pod.Kept     // it came with other providers than the rules would give
-	Denied   Result = pod.Denied
+	Skipped  Result = want.Skipped  // it has not opted in
+	Injected Result = want.Injected // providers fetch its secrets
+	Native   Result = want.Native   // it mounts its own Secret
+	Kept     Result = want.Kept     // it came with other providers than the rules would give
+	Denied   Result = want.Denied
 )
 
 // Status is the value of the annotation latchkey/status.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/latchkey-k8s/latchkey/internal/inject/pod"
+	"github.com/latchkey-k8s/latchkey/internal/inject/reinject"
 	"github.com/latchkey-k8s/latchkey/internal/vaultagent"
 )
 
@@ -71,7 +72,7 @@ func (p *Pod) ServiceAccount() string {
 
 // SecretNames returns, sorted, the Secrets named latchkey--... that the pod refers to. Any of them opts it in.
 func (p *Pod) SecretNames() (names []string) {
-	for _, ref := range p.read.Names {
+	for _, ref := range reinject.Read(&p.read).App.Names {
 		names = append(names, ref.Secret)
 	}
 	return names

@@ -2,12 +2,15 @@ package injector_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/latchkey-k8s/latchkey/injector"
+	"github.com/latchkey-k8s/latchkey/internal/contract"
 	"github.com/latchkey-k8s/latchkey/internal/test/kit"
 )
 
@@ -89,4 +92,70 @@ func TestASecondPassAdmitsWhatTheFirstOnlyWarnedOf(t *testing.T) {
 	o := scene{annotations: with("vault: {parameters: {SECRETS: db=a/b, FILE_MODE: '0400'}}", "replace-secret", "s=db/", "run-as", "999"),
 		pod: "spec: {securityContext: {runAsUser: 1000}, containers: [{name: app, env: [{name: PW, valueFrom: {secretKeyRef: {name: s, key: pw}}}]}]}"}.admit(t)
 	mentions(t, o.Warnings, "may not be allowed to read")
+}
+
+func TestATypeThatWouldRunAfterTheDeliveryIsDenied(t *testing.T) {
+	const more = `[{op: add, path: /metadata/annotations/latchkey~1secrets, value: "{` + fromVault + `, template: {parameters: {FILE_A: a, TEMPLATE_A: b}}}"}]`
+	s := scene{annotations: with(fromVault, "env", "*=*"), pod: withCommand}
+	plan, _ := s.decide(t, s.admit(t).edited(more))
+	mentions(t, plan.Problems, `container "latchkey-vault": this was made as the last provider, and the type "template" would now follow it`)
+
+	t.Log("without a delivery, nothing can miss its files")
+	s.annotations = wants(fromVault)
+	mentions(t, []string{s.admitJSON(t, s.admit(t).edited(more)).initNames()}, "latchkey-vault latchkey-template")
+}
+
+func TestCopiesThatComeLaterFollowARefresh(t *testing.T) {
+	s := scene{annotations: with(refreshedVault, "mount", "/etc/a=db/a"), pod: withCommand}
+	first := s.admit(t)
+	_, before := first.delivery()
+	_, after := s.admitJSON(t, first.edited(`[{op: add, path: /metadata/annotations/latchkey~1env, value: A=db/a}]`)).delivery()
+	equal(t, "carriers", []string{before, after}, []string{"latchkey-vault", "latchkey-vault latchkey-vault-refresh"})
+}
+
+func TestAVolumeOfLatchkeysThatIsMovedToADiskIsDenied(t *testing.T) {
+	s := scene{annotations: with(fromVault, "env", "A=db/a"), pod: withCommand}
+	first := s.admit(t)
+	for i, v := range first.pod.Spec.Volumes {
+		if v.EmptyDir != nil {
+			plan, _ := s.decide(t, first.edited(fmt.Sprintf(`[{op: add, path: /spec/volumes/%d/emptyDir, value: {}}]`, i)))
+			mentions(t, plan.Problems, "volume "+v.Name)
+		}
+	}
+}
+
+func TestADeliveryThatShrinksLeavesNoPartBehind(t *testing.T) {
+	var long, short []string
+	for i := range 200 {
+		long, short = append(long, fmt.Sprintf("V%d=db/%s", i, strings.Repeat("abcdefghi/", 80)+"a")), append(short, fmt.Sprintf("V%d=db/a", i))
+	}
+	s := scene{annotations: with(fromVault, "env", strings.Join(long, ",")), pod: withCommand}
+	first := s.admit(t)
+	second := s.admitJSON(t, first.edited(`[{op: add, path: /metadata/annotations/latchkey~1env, value: "`+strings.Join(short, ",")+`"}]`))
+	hasSecondPart := func(o outcome) bool { return o.env("latchkey-vault")[contract.DeliveryPart(1)] != "" }
+	equal(t, "a second part", []bool{hasSecondPart(first), hasSecondPart(second)}, []bool{true, false})
+}
+
+func TestTwoVariablesOfOneNameGetTheirOwnKeysBack(t *testing.T) {
+	s := scene{annotations: with(fromVault, "replace-secret", "s=db/"), pod: `spec: {containers: [{name: app, env: [
+		{name: A, valueFrom: {secretKeyRef: {name: s, key: one}}}, {name: B, value: $(A)}, {name: A, valueFrom: {secretKeyRef: {name: s, key: two}}}]}]}`}
+	first := s.admit(t)
+	stripped := regexp.MustCompile(`"fileKeyRef":\{.*?\}`).ReplaceAll(first.json, nil)
+	equal(t, "variables", s.admitJSON(t, stripped).sources("app"), "A<VALUE_0 B A<VALUE_1")
+}
+
+func TestAContainerThatMountsTheLauncherTooEarlyIsDenied(t *testing.T) {
+	s := scene{annotations: with(fromVault, "env", "A=db/a"), pod: withCommand}
+	plan, _ := s.decide(t, s.admit(t).edited(`[{op: copy, from: /spec/containers/0, path: /spec/initContainers/0},
+		{op: add, path: /spec/initContainers/0/name, value: clone}]`))
+	mentions(t, plan.Problems, `container "clone": this mounts the launcher, but starts before it is there`)
+}
+
+func TestAVolumeThatAWebhookMountsEverywhereStaysTheApps(t *testing.T) {
+	const pod = `spec:
+  volumes: [{name: jwt, projected: {sources: [{serviceAccountToken: {audience: corp, path: token}}]}}]
+  containers: [{name: app, volumeMounts: [{name: jwt, mountPath: /jwt}]}]`
+	s := agentScene(pod, pairs{"agent-service-account-token-volume-name": "jwt"})
+	later := s.admitJSON(t, s.admit(t).edited(`[{op: add, path: /spec/initContainers/0/volumeMounts/-, value: {name: jwt, mountPath: /jwt}}]`))
+	equal(t, "operations", len(later.Patch), 0)
 }

@@ -10,6 +10,8 @@ const (
 const (
 	// Agent holds a mount of each of the app's volumes, by its name, in the containers that write them.
 	Agent = own + "/agent"
+	// Borrowed starts the path of such a mount if the app declares the volume itself.
+	Borrowed = Agent + "/copy-"
 	// EnvAgentDir stands in for Agent outside a pod.
 	EnvAgentDir = "LATCHKEY_AGENT_DIR"
 )

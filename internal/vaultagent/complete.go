@@ -46,10 +46,10 @@ func (a *admission) complete(q *want.Request) {
 	case a.ShareProcesses && shared != nil && !*shared:
 		a.deny(keyShareProcesses, "the pod has shareProcessNamespace: false; remove one of the two")
 	case a.Signal != nil && !a.ShareProcesses && shared == nil:
-		a.report.Warn(finding.VaultAgent, a.Signal.At, "Vault Agent could not see that process; the pod gets shareProcessNamespace, "+
+		a.report.Warn(Code, a.Signal.At, "Vault Agent could not see that process; the pod gets shareProcessNamespace, "+
 			"so the signal now arrives, and the app is no longer process 1")
 	}
-	a.shareVolumes(q, p.Fixed)
+	a.shareVolumes(q, a.earlier.Own(pod.InitName(builtin.Vault)) != nil)
 }
 
 // equip gives the fetcher the variables and files that templates and the login may name.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/latchkey-k8s/latchkey/internal/builtin/agent"
 	"github.com/latchkey-k8s/latchkey/internal/contract"
-	"github.com/latchkey-k8s/latchkey/internal/inject/finding"
 	"github.com/latchkey-k8s/latchkey/internal/inject/pod"
 	"github.com/latchkey-k8s/latchkey/internal/inject/want"
 	"github.com/latchkey-k8s/latchkey/internal/problem"
@@ -54,12 +53,13 @@ func (a *admission) finishSetup(q *want.Request, p *want.Provider) {
 		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: a.ConfigMap}}
 		a.mount(p, "config", agent.ConfigDir, want.Mount{Volume: volume, Source: corev1.VolumeSource{ConfigMap: source}})
 	}
+	p.Renews = p.Renews || len(a.Listeners) > 0 // the app's calls through the proxy need the sidecar and its token
 	a.mountHomes(p)
 	a.copyMounts(q, p)
 	a.checkVolumes(p)
 	for _, need := range a.Needs {
 		if len(a.setup.Find(need.Text)) == 0 {
-			a.report.Deny(finding.VaultAgent, need.At, "%s", agent.NoSuchFile)
+			a.report.Deny(Code, need.At, "%s", agent.NoSuchFile)
 		}
 	}
 	if len(a.setup.Mounts)+len(a.setup.Listeners) > 0 {
@@ -78,7 +78,7 @@ func (a *admission) checkAhead(p *want.Provider) {
 		}
 	}
 	if len(a.Listeners)+len(config.Listeners) > 0 && p.Refresh == 0 {
-		a.report.Deny(finding.VaultAgent, at, "the proxy needs the sidecar; remove `refresh: never` from the type vault")
+		a.report.Deny(Code, at, "the proxy needs the sidecar; remove `refresh: never` from the type vault")
 	}
 	has := map[string]string{}
 	for _, v := range p.Env {
@@ -90,7 +90,7 @@ func (a *admission) checkAhead(p *want.Provider) {
 	_, err := setup.Parameters(config, has)
 	a.denyEach(at, err)
 	for _, warning := range config.Warnings {
-		a.report.Warn(finding.VaultAgent, at, "%s", warning)
+		a.report.Warn(Code, at, "%s", warning)
 	}
 	for _, file := range slices.Concat(a.Files, config.Files) {
 		if file.Source != "" {
@@ -102,7 +102,7 @@ func (a *admission) checkAhead(p *want.Provider) {
 func (a *admission) denyEach(at problem.Place, err error) {
 	if err != nil {
 		for line := range strings.SplitSeq(err.Error(), "\n") {
-			a.report.Deny(finding.VaultAgent, at, "%s", line)
+			a.report.Deny(Code, at, "%s", line)
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (a *admission) readConfigMap(at problem.Place, name string) *want.ConfigMap
 	if stored := new(want.ConfigMap); pod.IsObjectName(name) && a.lookup.Read("ConfigMap", name, stored) == nil {
 		return stored
 	}
-	a.report.Warn(finding.VaultAgent, at, "ConfigMap %q was not checked, so a fault in it will stop the init container; "+
+	a.report.Warn(Code, at, "ConfigMap %q was not checked, so a fault in it will stop the init container; "+
 		`run latchkey explain with it, or label it %s: "true"`, name, contract.LabelConfig)
 	return nil
 }
@@ -139,7 +139,7 @@ func (a *admission) checkSource(at problem.Place, file agent.File, p *want.Provi
 	name, key := a.configMapKey(file.Source, p)
 	if name == "" {
 		if a.setup.Has(file.Source) {
-			a.report.Warn(finding.VaultAgent, at, "a template file is in no ConfigMap, so a fault in it will stop the init container")
+			a.report.Warn(Code, at, "a template file is in no ConfigMap, so a fault in it will stop the init container")
 		}
 		return
 	}
@@ -153,7 +153,7 @@ func (a *admission) checkSource(at problem.Place, file agent.File, p *want.Provi
 		err = a.setup.Check(file)
 	}
 	if err != nil {
-		a.report.Deny(finding.VaultAgent, at, "the template file %s: %v", file.Source, err)
+		a.report.Deny(Code, at, "the template file %s: %v", file.Source, err)
 	}
 }
 

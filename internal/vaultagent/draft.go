@@ -9,21 +9,25 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/contract"
 	"github.com/latchkey-k8s/latchkey/internal/inject/finding"
 	"github.com/latchkey-k8s/latchkey/internal/inject/pod"
+	"github.com/latchkey-k8s/latchkey/internal/inject/reinject"
 	"github.com/latchkey-k8s/latchkey/internal/inject/want"
 	"github.com/latchkey-k8s/latchkey/internal/registry"
 	"github.com/latchkey-k8s/latchkey/internal/spec"
 )
 
+// Code marks a problem with one of Vault Agent's annotations.
+const Code = "vault-agent"
+
 // Rule is the pod's rule where only Vault Agent's annotations give it a provider.
 const Rule = "vault-agent"
 
-// Resolve is want.Resolve for a pod to which these annotations apply. What they ask for comes on top of whatever the
+// Resolve is Earlier.Resolve for a pod to which these annotations apply. What they ask for comes on top of whatever the
 // rules give the pod, since that is what the pod had while both injectors ran. It also returns the annotations that have no effect.
-func Resolve(r *finding.Report, in want.Input, d *want.Draft) (q *want.Request, noEffect []string) {
+func Resolve(r *finding.Report, in want.Input, e *reinject.Earlier, d *want.Draft) (q *want.Request, noEffect []string) {
 	request, found := Translate(in.Pod.Annotations)
-	r.DenyAll(finding.VaultAgent, found.Problems.Err())
-	r.WarnAll(finding.VaultAgent, found.Warnings.Err())
-	a := &admission{Request: request, report: r, pod: in.Pod, lookup: in.Lookup, alone: len(d.Types) == 0}
+	r.DenyAll(Code, found.Problems.Err())
+	r.WarnAll(Code, found.Warnings.Err())
+	a := &admission{Request: request, report: r, pod: in.Pod, earlier: e, lookup: in.Lookup, alone: len(d.Types) == 0}
 	if runsAgent(in.Pod) {
 		a.deny(keyInject, "the pod already has Vault Agent's containers; remove them, or set %s: %s",
 			a.Domain+keyStatus, contract.AgentInjected)
@@ -34,7 +38,7 @@ func Resolve(r *finding.Report, in want.Input, d *want.Draft) (q *want.Request, 
 	if d.Registry != nil {
 		a.addTo(d)
 	}
-	q = want.Resolve(r, in, d)
+	q = e.Resolve(r, in, d)
 	a.complete(q)
 	return q, request.NoEffect
 }
@@ -42,9 +46,10 @@ func Resolve(r *finding.Report, in want.Input, d *want.Draft) (q *want.Request, 
 // admission adds the annotations' Request to that of one pod.
 type admission struct {
 	*Request
-	report *finding.Report
-	pod    *pod.Pod
-	lookup want.Lookup
+	report  *finding.Report
+	pod     *pod.Pod
+	earlier *reinject.Earlier
+	lookup  want.Lookup
 	// setup grows while the request is completed.
 	setup agent.Setup
 	// alone means that the rules gave no provider. The app then sees what it saw with the Vault Agent injector.
@@ -52,7 +57,7 @@ type admission struct {
 }
 
 func (a *admission) deny(key, format string, args ...any) {
-	a.report.Deny(finding.VaultAgent, a.At(key), format, args...)
+	a.report.Deny(Code, a.At(key), format, args...)
 }
 
 // addTo joins the annotations with the rules' own request for the type vault, so that the pod has one login and one sidecar.
@@ -78,7 +83,7 @@ func (a *admission) addTo(d *want.Draft) {
 	a.applyLocks(d.Registry)
 	var err error
 	d.Types[i], err = a.Join(d.Types[i])
-	a.report.DenyAll(finding.VaultAgent, err)
+	a.report.DenyAll(Code, err)
 }
 
 // standAlone settles which containers Latchkey's own annotations apply to, and when the fetcher starts.
@@ -98,7 +103,7 @@ func (a *admission) standAlone(d *want.Draft) {
 		d.Containers = slices.DeleteFunc(slices.Clone(a.Containers), func(name string) bool { return p.App(name) == nil || p.App(name).IsInit })
 	}
 	// Vault Agent's init container comes last, unless it is asked to be first.
-	if n := len(p.InitContainers); n > 0 && !a.InitFirst && d.After == "" && !p.HasProviders() && !initNeedsSecrets(p, d.Options) {
+	if n := len(p.InitContainers); n > 0 && !a.InitFirst && d.After == "" && !a.earlier.HasProviders() && !initNeedsSecrets(p, d.Options) {
 		d.After = p.InitContainers[n-1].Name
 	}
 }
@@ -123,11 +128,11 @@ func (a *admission) applyLocks(reg *registry.Registry) {
 		if value, locked := lockOn(v.Name); !locked {
 			a.Parameters = append(a.Parameters, v)
 		} else if !agent.SameValue(v.Name, value, v.Text) {
-			a.report.Warn(finding.VaultAgent, v.At, ignored, v.Name)
+			a.report.Warn(Code, v.At, ignored, v.Name)
 		}
 	}
 	if _, locked := lockOn("VAULT_ADDR"); locked && a.ClientCert != nil {
-		a.report.Warn(finding.VaultAgent, a.At(keyClientCert), ignored+"; its entry takes `client-certificate`", "VAULT_ADDR")
+		a.report.Warn(Code, a.At(keyClientCert), ignored+"; its entry takes `client-certificate`", "VAULT_ADDR")
 		a.ClientCert = nil
 	}
 	a.Parameters = slices.DeleteFunc(a.Parameters, func(v spec.Value) bool {
@@ -135,7 +140,7 @@ func (a *admission) applyLocks(reg *registry.Registry) {
 		return locked && agent.SameValue(v.Name, value, v.Text)
 	})
 	if proxy, _ := lockOn(a.Proxy.Name); a.Proxy.Text != "" && a.Proxy.Text != proxy {
-		a.report.Deny(finding.VaultAgent, a.Proxy.At,
+		a.report.Deny(Code, a.Proxy.At,
 			"only the registry chooses a proxy; set %s among the parameters of its type vault", a.Proxy.Name)
 	}
 	if _, locked := lockOn(agent.Parameter); locked {

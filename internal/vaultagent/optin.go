@@ -10,6 +10,7 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/contract"
 	"github.com/latchkey-k8s/latchkey/internal/inject/finding"
 	"github.com/latchkey-k8s/latchkey/internal/inject/pod"
+	"github.com/latchkey-k8s/latchkey/internal/inject/reinject"
 	"github.com/latchkey-k8s/latchkey/internal/inject/want"
 )
 
@@ -22,14 +23,14 @@ func OptsIn(meta, namespace *pod.Metadata) bool {
 }
 
 // Applies reports whether Latchkey, if it acts on the pod, is to honour Vault Agent's annotations.
-func Applies(p *pod.Pod) bool {
-	return Wanted(p.Annotations) && (!Served(p.Annotations) || servedByLatchkey(p))
+func Applies(e *reinject.Earlier) bool {
+	return Wanted(e.App.Annotations) && (!Served(e.App.Annotations) || servedByLatchkey(e))
 }
 
-func servedByLatchkey(p *pod.Pod) bool {
-	own := p.Own(pod.InitName(builtin.Vault))
+func servedByLatchkey(e *reinject.Earlier) bool {
+	own := e.Own(pod.InitName(builtin.Vault))
 	writesFiles := func(m corev1.VolumeMount) bool { return contract.Within(m.MountPath, contract.Agent) }
-	return !runsAgent(p) && (p.Status().VaultAgent || own != nil && slices.ContainsFunc(own.Mounts, writesFiles))
+	return !runsAgent(e.App) && (e.Status.VaultAgent || own != nil && slices.ContainsFunc(own.Mounts, writesFiles))
 }
 
 func isAgent(c *pod.Container) bool {
@@ -42,14 +43,14 @@ func hasAgentMount(c *pod.Container) bool { return slices.ContainsFunc(c.Mounts,
 
 func runsAgent(p *pod.Pod) bool { return slices.ContainsFunc(p.Apps, isAgent) }
 
-// WhySkipped is "" if Vault Agent's annotations opt in a pod that would be skipped for reason. on is --vault-agent.
-func WhySkipped(in want.Input, on bool, reason string) string {
-	switch {
+// WhySkipped is "" if Latchkey's own annotations or Vault Agent's opt the pod in. on is --vault-agent.
+func WhySkipped(in want.Input, e *reinject.Earlier, on bool) string {
+	switch reason := in.WhyNotOptedIn(); {
 	case reason == "" || !Wanted(in.Pod.Annotations):
 		return reason
 	case !on:
 		return "it has Vault Agent's annotations, but --vault-agent is off, and " + reason
-	case !Applies(in.Pod):
+	case !Applies(e):
 		return "its agent-inject-status says that the Vault Agent injector has served it"
 	case want.Disabled(&in.Namespace.Metadata):
 		return "its namespace has latchkey/inject: disabled, which leaves it to the Vault Agent injector"
@@ -59,9 +60,9 @@ func WhySkipped(in want.Input, on bool, reason string) string {
 
 // CheckStatus finds an agent-inject-status that was copied into a manifest. A pod that lacks even the Agent's volume
 // would start without its secrets.
-func CheckStatus(r *finding.Report, in want.Input) {
+func CheckStatus(r *finding.Report, in want.Input, e *reinject.Earlier) {
 	p := in.Pod
-	if !Wanted(p.Annotations) || Applies(p) || runsAgent(p) {
+	if !Wanted(p.Annotations) || Applies(e) || runsAgent(p) {
 		return
 	}
 	report := r.Deny
@@ -69,7 +70,7 @@ func CheckStatus(r *finding.Report, in want.Input) {
 		report = r.Warn
 	}
 	marked := dialects[slices.IndexFunc(dialects, func(d Dialect) bool { return d.hasServed(p.Annotations) })]
-	report(finding.VaultAgent, marked.At(keyStatus),
+	report(Code, marked.At(keyStatus),
 		"this makes both injectors pass over Vault Agent's annotations, yet the pod has no Vault Agent container; remove it")
 }
 

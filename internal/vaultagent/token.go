@@ -8,7 +8,6 @@ import (
 
 	"github.com/latchkey-k8s/latchkey/internal/builtin/agent"
 	"github.com/latchkey-k8s/latchkey/internal/contract"
-	"github.com/latchkey-k8s/latchkey/internal/inject/finding"
 	"github.com/latchkey-k8s/latchkey/internal/inject/pod"
 )
 
@@ -27,7 +26,7 @@ func (a *admission) token() (token *corev1.ServiceAccountTokenProjection, file s
 		a.deny(keyTokenVolume, "the pod has no projected volume of that name with a serviceAccountToken; add it, or remove this")
 	}
 	if named := a.TokenPath.Text; named != "" && !pod.SamePath(named, file) && !pod.SamePath(pod.ThroughLink(named), file) {
-		a.report.Deny(finding.VaultAgent, a.TokenPath.At, "%s", agent.TokenRule)
+		a.report.Deny(Code, a.TokenPath.At, "%s", agent.TokenRule)
 	}
 	return token, file
 }

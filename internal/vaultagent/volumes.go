@@ -35,7 +35,7 @@ func isPrivateVolume(name string) bool {
 
 // expects reports whether the app mounts a volume that it leaves to the injector to add.
 func (a *admission) expects(volume string) bool {
-	return len(a.pod.Mounters(volume)) > 0 && (a.pod.Volume(volume) == nil || a.pod.OwnsVolume(volume))
+	return len(a.pod.Mounters(volume)) > 0 && a.pod.Volume(volume) == nil
 }
 
 // homes returns those of Vault Agent's home directories that the app mounts, for the token in them.
@@ -96,7 +96,7 @@ func (a *admission) copyMounts(q *want.Request, p *want.Provider) {
 	from := a.pod.App(a.CopyFrom)
 	if from == nil {
 		if a.CopyFrom != "" {
-			a.report.Warn(finding.VaultAgent, a.At(keyCopyMounts), "the pod has no container of that name, so this does nothing")
+			a.report.Warn(Code, a.At(keyCopyMounts), "the pod has no container of that name, so this does nothing")
 		}
 		return
 	}
@@ -110,7 +110,7 @@ func (a *admission) copyMounts(q *want.Request, p *want.Provider) {
 		if all || a.needsBelow(m.MountPath) {
 			v := a.pod.Volume(m.Name)
 			writable := a.ConfigMap != "" && !m.ReadOnly && v != nil && !v.KubeletWrites()
-			a.mount(p, fmt.Sprint("copy-", i), pod.CleanPath(m.MountPath),
+			a.mount(p, fmt.Sprint(path.Base(contract.Borrowed), i), pod.CleanPath(m.MountPath),
 				want.Mount{Volume: m.Name, SubPath: m.SubPath, Declared: true, Writable: writable})
 		}
 	}
@@ -133,7 +133,7 @@ func (a *admission) checkVolumes(p *want.Provider) {
 				slices.ContainsFunc(p.ExtraMounts, func(added want.Mount) bool { return added.Volume == m.Name && !added.Declared }) {
 				continue
 			}
-			a.report.Deny(finding.VaultAgent, finding.Container(c.Name),
+			a.report.Deny(Code, finding.Container(c.Name),
 				"it mounts the injector's volume %q, which Latchkey does not add for these annotations; "+
 					"declare the volume, or remove the mount", m.Name)
 		}

@@ -46,6 +46,7 @@ func TestNoStageChangesWhatItReads(t *testing.T) {
 		p := kit.Must(pod.Of(kit.Must(yaml.YAMLToJSON([]byte(busy + secrets + busySpec)))))
 		written, r, in := dump.ForHash(p), new(finding.Report), want.Input{Pod: p, Registry: entries}
 		q := want.Resolve(r, in, want.Read(r, in))
+		want.Assign(r, in, q)
 		requested := dump.ForHash(q)
 		l := layout.Build(p, q)
 		if dump.ForHash(p) != written || dump.ForHash(q) != requested {

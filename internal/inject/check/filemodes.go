@@ -27,7 +27,7 @@ func fileModes(p *pod.Pod, l *layout.Layout) (r finding.Report) {
 			writer := layout.Security(p, q, provider.SecurityContext)
 			sets = append(sets, fileSet{fmt.Sprintf("type %q writes", provider.Type), writer, provider.Files.Modes()})
 		}
-		hasOthers := app.Route != "" || q.UsesEnvFile(app.Want) || len(app.SecretVolumes) > 0 || app.Want.Bystander
+		hasOthers := app.Route != "" || len(app.SecretVolumes) > 0 || app.Want.Bystander
 		checkAccess(&r, p, q, app.Want.Container, sets, hasOthers)
 	}
 	for _, v := range l.Delivery.Volumes {

@@ -27,7 +27,7 @@ func fileNames(_ *pod.Pod, l *layout.Layout) (r finding.Report) {
 		for _, v := range app.Variables {
 			switch {
 			case v.Optional || v.File == "":
-			case v.Reference >= 0:
+			case !v.FromAnnotation:
 				required = append(required, contract.Required{Name: v.File, By: v.By})
 			case !reported[v.By] && !r.Problems.Full() && !q.Providers.MayWrite(v.File):
 				// The name is not shown, since the likeliest mistake is to write the value in its place.

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/latchkey-k8s/latchkey/internal/contract"
@@ -29,11 +28,10 @@ func replacedSecrets(p *pod.Pod, l *layout.Layout) (r finding.Report) {
 			r.Deny(finding.ReplaceSecret, finding.Volume(v.Name), cannot, v.DriverSecret())
 		}
 	}
-	used, whole := p.SecretsInUse()
-	others := slices.DeleteFunc(slices.Clone(used), q.Replaces)
-	for _, secret := range slices.Sorted(maps.Keys(q.Replaced)) {
-		if _, isUsed := slices.BinarySearch(used, secret); isUsed || !whole || r.Problems.Full() {
-			continue
+	others := slices.DeleteFunc(p.SecretsInUse(), q.Replaces)
+	for _, secret := range q.Unreferenced {
+		if r.Problems.Full() {
+			break
 		}
 		// A chart may give all of its pods one annotation, so an unused name is a mistake only beside a similar one.
 		report := r.Warn

@@ -26,7 +26,7 @@ func startOrder(_ *pod.Pod, l *layout.Layout) (r finding.Report) {
 		case app.Index != q.AfterIndex:
 			r.Warn(finding.Order, chosenBy, tooEarly, app.Name)
 		}
-		if len(app.Variables) > 0 || app.IsLaunched() || len(q.Delivered.FromEnvFile(app.Name)) > 0 {
+		if len(app.Variables) > 0 {
 			r.Deny(finding.Order, finding.Container(app.Name), tooEarly, app.Name)
 		}
 		for _, volume := range l.Apps[i].SecretVolumes {

@@ -13,7 +13,7 @@ func volumeNames(p *pod.Pod, l *layout.Layout) (r finding.Report) {
 		case own == nil || v.Replaces:
 		case v.MayBeDeclared && !own.InMemory():
 			r.Deny(finding.Mount, finding.Volume(v.Name), "providers write the secrets here, so it must be `emptyDir: {medium: Memory}`")
-		case !v.MayBeDeclared && !p.OwnsVolume(v.Name):
+		case !v.MayBeDeclared:
 			r.Deny(finding.NameTaken, finding.Volume(v.Name), "Latchkey needs this name; rename the volume")
 		}
 	}

@@ -33,9 +33,7 @@ const (
 	NameTaken     = "name-taken"
 	Conflict      = "conflict"
 	Windows       = "windows"
-	Reinjection   = "reinjection"
 	FIAAS         = "fiaas"
-	VaultAgent    = "vault-agent"
 )
 
 // Report holds what has been found so far.

@@ -54,27 +54,23 @@ func (b *builder) roles() (roles []role) {
 }
 
 func (b *builder) addContainers() {
-	roles, env, sizes := b.roles(), b.newEnvironment(), b.newSizer()
-	var carried []corev1.VolumeMount
 	if len(b.Carriers) > 0 {
-		carried = b.deliveryMounts()
+		b.CarrierEnv, b.CarrierMounts = deliveryParts(b.Delivery), b.deliveryMounts()
 	}
-	for _, r := range roles {
+	env, sizes, next := b.newEnvironment(), b.newSizer(), b.q.AfterIndex+1
+	for _, r := range b.roles() {
 		c := Container{Container: b.container(r, sizes), PodEnv: env.ofPod(r), Ordinary: r.sidecar && b.canBeOrdinary(r)}
+		c.Env = append(env.ofRole(r), c.PodEnv...)
 		if slices.Contains(b.Carriers, r.name) {
-			c.PodMounts = carried
+			c.VolumeMounts = append(c.VolumeMounts, b.CarrierMounts...)
 		}
 		if r.sidecar && !c.Ordinary {
 			c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 		}
-		c.Env, c.VolumeMounts = append(env.ofRole(r), c.PodEnv...), append(c.VolumeMounts, c.PodMounts...)
-		b.Containers = append(b.Containers, c)
-	}
-	// A carrier that is not among the providers is one that the pod keeps. It must learn of the delivery all the same.
-	for _, name := range b.Carriers {
-		if !slices.ContainsFunc(roles, func(r role) bool { return r.name == name }) {
-			b.Containers = append(b.Containers, Container{Container: corev1.Container{Name: name}, PodEnv: env.delivery, PodMounts: carried})
+		if !c.Ordinary {
+			c.Index, next = next, next+1
 		}
+		b.Containers = append(b.Containers, c)
 	}
 }
 

@@ -15,28 +15,24 @@ import (
 // planDelivery works out what follows the last provider: checking names, setting variables and filling replaced
 // volumes. Containers that run anyway do that work wherever they can.
 func (b *builder) planDelivery() {
-	b.Delivery = cloned(b.q.Delivered.Delivery)
+	b.Delivery.Required = slices.Clone(b.q.Required)
+	for _, file := range b.q.EnvFiles {
+		b.sourceOf(file)
+	}
 	b.requireMountedParts()
 	b.replaceSecretVolumes()
 	for i := range b.Apps {
 		b.setVariables(&b.Apps[i])
 	}
-	switch b.Carriers = b.q.Delivered.Carriers; {
-	case len(b.Carriers) > 0 || b.q.Settings.FetchImage == "":
-	case HasCopies(b.Delivery):
-		b.Carriers = append([]string{b.firstCarrier()}, b.refreshCarriers()...)
-	case len(b.Delivery.Required) > 0:
+	if b.Carriers = slices.Clone(b.q.Carriers); b.q.Settings.FetchImage == "" {
+		return
+	}
+	if len(b.Carriers) == 0 && (HasCopies(b.Delivery) || len(b.Delivery.Required) > 0) {
 		b.Carriers = []string{b.firstCarrier()}
 	}
-}
-
-// cloned copies the lists that a layout changes.
-func cloned(d contract.Delivery) contract.Delivery {
-	d.Required, d.Variables, d.Volumes = slices.Clone(d.Required), slices.Clone(d.Variables), slices.Clone(d.Volumes)
-	if f := d.EnvFile; f != nil {
-		d.EnvFile = &contract.EnvFile{Format: f.Format, Files: slices.Clone(f.Files), Variables: slices.Clone(f.Variables)}
+	if len(b.Carriers) == 1 && HasCopies(b.Delivery) {
+		b.Carriers = append(b.Carriers, b.refreshCarriers()...)
 	}
-	return d
 }
 
 // HasCopies reports whether a delivery copies secrets, and so must follow a refresh.
@@ -61,7 +57,7 @@ func (b *builder) requireMountedParts() {
 
 // lastBuiltin returns the last provider if it can make the delivery, or else nil.
 func lastBuiltin(q *want.Request) *want.Provider {
-	if n := len(q.Providers); n > 0 && q.Providers[n-1].Builtin != "" && !q.Providers[n-1].Fixed && !anyApart(q) {
+	if n := len(q.Providers); n > 0 && q.Providers[n-1].CanDeliver && !anyApart(q) {
 		return &q.Providers[n-1]
 	}
 	return nil
@@ -86,8 +82,7 @@ func (b *builder) refreshCarriers() (carriers []string) {
 	for _, p := range b.q.Providers {
 		switch {
 		case p.Refresh == 0:
-		case p.Builtin == "" || p.Fixed || anyApart(b.q) ||
-			!reflect.DeepEqual(Security(b.pod, b.q, p.SecurityContext).RunAsUser, owner):
+		case !p.CanDeliver || anyApart(b.q) || !reflect.DeepEqual(Security(b.pod, b.q, p.SecurityContext).RunAsUser, owner):
 			return []string{pod.DeliverSidecar}
 		default:
 			carriers = append(carriers, pod.SidecarName(p.Type))

@@ -28,34 +28,10 @@ func (b *builder) sourceOf(file string) *corev1.EnvVarSource {
 
 // setByEnvFile has the kubelet read a container's variables from a file in memory.
 func (b *builder) setByEnvFile(app *App) {
-	w, delivered := app.Want, b.q.Delivered
-	var entries []contract.Variable
-	for _, v := range w.Variables {
-		hasName := func(own corev1.EnvVar) bool { return own.Name == v.Name && pod.ReadsEnvFile(own) }
-		if delivered.EnvFile == nil && slices.ContainsFunc(w.Env(), hasName) {
-			continue // the pod brought what fills it, and the delivery has no part in that
-		}
-		recorded := slices.ContainsFunc(delivered.FromEnvFile(w.Name), func(other contract.Variable) bool { return other.Name == v.Name })
-		app.setByKubelet(v, b.sourceOf(v.File), func(own corev1.EnvVar) bool { return pod.ReadsEnvFile(own) || recorded && pod.HasNoSource(own) })
-		entries = append(entries, contract.Variable{Name: v.Name, File: v.File})
+	recorded := contract.Variables{Container: app.Want.Name}
+	for _, v := range app.Want.Variables {
+		app.setByKubelet(v, b.sourceOf(v.File))
+		recorded.Entries = append(recorded.Entries, contract.Variable{Name: v.Name, File: v.File})
 	}
-	if len(entries) > 0 {
-		b.Delivery.EnvFile.Variables, _ = merge(b.Delivery.EnvFile.Variables, w.Name, entries)
-	}
-}
-
-// restoreFileKeyRefs undoes the work of a webhook whose types are older than fileKeyRef.
-func (b *builder) restoreFileKeyRefs(app *App) {
-	files := map[string]string{}
-	for _, v := range b.q.Delivered.FromEnvFile(app.Want.Name) {
-		files[v.Name] = v.File
-	}
-	if len(files) == 0 {
-		return
-	}
-	for i, own := range app.Want.Env() {
-		if file, recorded := files[own.Name]; recorded && pod.HasNoSource(own) && own.ValueFrom != nil {
-			app.Env.change(i, corev1.EnvVar{Name: own.Name, ValueFrom: b.sourceOf(file)})
-		}
-	}
+	b.Delivery.EnvFile.Variables = append(b.Delivery.EnvFile.Variables, recorded)
 }

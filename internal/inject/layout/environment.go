@@ -17,16 +17,12 @@ import (
 // environment makes the variables of all of Latchkey's containers.
 type environment struct {
 	*builder
-	delivery []corev1.EnvVar
 	hasFixed bool
 	fixed    string // the list for the keeper's callers, or ""
 }
 
 func (b *builder) newEnvironment() environment {
 	e := environment{builder: b, hasFixed: b.hasFixedCopies()}
-	if len(b.Carriers) > 0 {
-		e.delivery = deliveryParts(b.Delivery)
-	}
 	if copies := b.fixedCopies(); len(copies) > 0 {
 		e.fixed = encodeFixed(copies)
 	}
@@ -108,7 +104,7 @@ func (e environment) ofPod(r role) []corev1.EnvVar {
 	env.setIf(e.hasFixed && r.provider != nil && r.provider.Refresh > 0, contract.EnvFixedCopies, "true")
 	env.setIf(e.fixed != "" && r.sidecar && e.callsKeeper(r), contract.EnvFixed, e.fixed)
 	if slices.Contains(e.Carriers, r.name) {
-		env = append(env, e.delivery...)
+		env = append(env, e.CarrierEnv...)
 	}
 	if f := e.Delivery.EnvFile; r.command == checkCommand {
 		env = append(env, deliveryParts(contract.Delivery{EnvFile: &contract.EnvFile{Format: f.Format, Files: f.Files}})...)

@@ -15,16 +15,15 @@ import (
 // launch has the launcher set a container's variables, and start its command, probes and hooks.
 func (b *builder) launch(app *App, o *order) {
 	w := app.Want
-	var own *contract.Variables
-	b.Delivery.Launcher = true
-	b.Delivery.Variables, own = merge(b.Delivery.Variables, w.Name, app.moveToLauncher(o))
-	own.Except = app.winners(o, own.Entries)
+	entries := app.moveToLauncher(o)
+	variables := contract.Variables{Container: w.Name, Entries: entries, Except: app.winners(o, entries)}
+	b.Delivery.Launcher, b.Delivery.Variables = true, append(b.Delivery.Variables, variables)
 
 	envDir := path.Join(contract.LaunchEnv, w.Name)
 	app.Mounts = append(app.Mounts,
 		corev1.VolumeMount{Name: pod.LaunchVolume, MountPath: contract.LauncherBin, SubPath: contract.LaunchBin, ReadOnly: true},
 		corev1.VolumeMount{Name: pod.LaunchVolume, MountPath: contract.LauncherEnv, SubPath: envDir, ReadOnly: true})
-	if !w.IsLaunched() {
+	if !w.Verbatim {
 		app.BlockedMount = o.blockedMount()
 		app.wrapCommand(o)
 	}
@@ -49,16 +48,18 @@ func (a *App) moveToLauncher(o *order) (entries []contract.Variable) {
 	}
 	for _, v := range w.Variables {
 		switch {
+		case v.Reference < 0:
+			if v.FromAnnotation && !v.All && ownNames[v.Name] {
+				a.Clashes = append(a.Clashes, v.Name)
+			}
 		case v.EnvFrom:
 			a.EnvFrom.Remove = append(a.EnvFrom.Remove, v.Reference)
 			if len(overriders) > 0 && v.Reference < overriders[len(overriders)-1] {
 				v.Name = contract.Step{Kind: contract.StepFrom, N: v.Reference, Name: v.Name}.Variable()
 			}
-		case v.Reference >= 0:
+		default:
 			a.Env.Remove = append(a.Env.Remove, v.Reference)
 			v.Name, moved[v.Reference] = o.name(v.Reference), true
-		case !v.All && ownNames[v.Name]:
-			a.Clashes = append(a.Clashes, v.Name)
 		}
 		entries = append(entries, v.Variable)
 	}

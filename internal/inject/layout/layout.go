@@ -3,6 +3,9 @@
 package layout
 
 import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/latchkey-k8s/latchkey/internal/contract"
@@ -23,6 +26,11 @@ type Layout struct {
 	// Delivery is the work that follows the last provider, and Carriers name the containers that do it.
 	Delivery contract.Delivery
 	Carriers []string
+	// CarrierEnv and CarrierMounts are what each of them needs for it.
+	CarrierEnv    []corev1.EnvVar
+	CarrierMounts []corev1.VolumeMount
+	// Moves reorder the pod's init containers. All other indexes count them.
+	Moves []Move
 
 	Annotations, Labels []Entry
 	DroppedAnnotations  []string
@@ -36,10 +44,26 @@ type Container struct {
 	corev1.Container
 	// Ordinary is set for a sidecar that goes in spec.containers.
 	Ordinary bool
-	// PodEnv and PodMounts are those of its variables and mounts that depend on the app's containers. They are all
-	// that is changed in a container that the pod has already.
-	PodEnv    []corev1.EnvVar
-	PodMounts []corev1.VolumeMount
+	// Index is otherwise its place in spec.initContainers, once those before it are there.
+	Index int
+	// PodEnv are those of its variables that depend on the app's containers.
+	PodEnv []corev1.EnvVar
+}
+
+// Inits returns the Containers that go in spec.initContainers.
+func (l *Layout) Inits() []Container {
+	return slices.DeleteFunc(slices.Clone(l.Containers), func(c Container) bool { return c.Ordinary })
+}
+
+// Ordinary returns the Containers that go in spec.containers.
+func (l *Layout) Ordinary() []Container {
+	return slices.DeleteFunc(slices.Clone(l.Containers), func(c Container) bool { return !c.Ordinary })
+}
+
+// Move takes an init container out of the list at one index, and puts it back at another.
+type Move struct {
+	From, To  int
+	Container jsontext.Value
 }
 
 // Volume is a volume that the pod must have.
@@ -60,9 +84,10 @@ type App struct {
 	ChangedMounts map[int]corev1.VolumeMount
 	Env           Edits[corev1.EnvVar]
 	EnvFrom       Edits[corev1.EnvFromSource]
-	// Command, Args and Execs replace the container's own, where they are set.
+	// Command, Args, Execs and RestartPolicy replace the container's own, where they are set.
 	Command, Args []string
 	Execs         []pod.Exec
+	RestartPolicy corev1.ContainerRestartPolicy
 
 	// Route is who sets its variables: want.ByLauncher or want.ByKubelet. It is "" if it has none.
 	Route string

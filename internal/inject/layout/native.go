@@ -33,8 +33,7 @@ func (b *builder) setNativeVariables() {
 				app.takeWholeSecret(b.q.App, v.Name, v.Optional)
 				continue
 			}
-			source := b.q.NativeSource(v.Variable)
-			app.setByKubelet(v, source, func(own corev1.EnvVar) bool { return sameSource(own.ValueFrom, source) })
+			app.setByKubelet(v, b.q.NativeSource(v.Variable))
 		}
 	}
 }

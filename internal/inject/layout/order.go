@@ -39,8 +39,8 @@ func orderFor(app *want.App) *order {
 			o.late[v.Name] = true
 		}
 	}
-	if app.IsLaunched() {
-		return o // its order was settled when its command was
+	if app.Verbatim {
+		return o
 	}
 	// read has the names that a step has read so far. A later entry of that name must not come before that step.
 	read := map[string]bool{}

@@ -14,11 +14,8 @@ import (
 func (b *builder) addPodSettings() {
 	q := b.q
 	b.ShareProcesses = q.ShareProcesses || slices.ContainsFunc(q.Providers, want.Provider.Signals)
+	b.ServiceAccount = q.Settings.ServiceAccount
 	for _, p := range q.Providers {
-		if p.Fixed {
-			continue
-		}
-		b.ServiceAccount = q.Settings.ServiceAccount
 		for _, name := range p.ImagePullSecrets {
 			if !slices.Contains(b.PullSecrets, named(name)) {
 				b.PullSecrets = append(b.PullSecrets, named(name))
@@ -46,12 +43,6 @@ func (b *builder) addMetadata() {
 		b.Labels = append(b.Labels, entries(p.Type, p.Labels)...)
 	}
 	b.Annotations = append(b.Annotations, Entry{Key: contract.AnnotationStatus, Value: pod.Encode(q.Status)})
-	for key := range b.pod.Annotations {
-		if pod.IsOfRunningPod(key) {
-			b.DroppedAnnotations = append(b.DroppedAnnotations, key)
-		}
-	}
-	slices.Sort(b.DroppedAnnotations)
 	for _, mark := range q.Marks {
 		b.Annotations = append(b.Annotations, Entry{Key: mark.Name, Value: mark.Text})
 	}

@@ -17,44 +17,31 @@ import (
 
 // replaceSecretVolumes makes each volume of replaced Secrets a memory volume that the delivery fills.
 func (b *builder) replaceSecretVolumes() {
-	replaced := map[string]bool{}
 	for _, v := range b.q.SecretVolumes {
-		replaced[v.Name] = true
 		b.addVolume(Volume{Volume: corev1.Volume{Name: v.Name, VolumeSource: InMemory}, Replaces: true})
-		b.Delivery.Volumes = slices.DeleteFunc(b.Delivery.Volumes, func(other contract.Volume) bool { return other.Name == v.Name })
-		b.Delivery.Volumes = append(b.Delivery.Volumes, b.deliveredVolume(v))
-	}
-	for n := range b.Delivery.Volumes {
-		v := &b.Delivery.Volumes[n]
-		for i := range b.Apps {
-			b.Apps[i].mountData(v.Name, replaced[v.Name])
+		delivered := b.deliveredVolume(v)
+		for _, i := range v.Mounters {
+			b.Apps[i].mountData(v.Name)
 			for _, point := range b.Apps[i].mountPointsIn(v.Name) {
-				if !slices.Contains(v.MountPoints, point) {
-					v.MountPoints = append(slices.Clip(v.MountPoints), point)
+				if !slices.Contains(delivered.MountPoints, point) {
+					delivered.MountPoints = append(delivered.MountPoints, point)
 				}
 			}
 		}
+		b.Delivery.Volumes = append(b.Delivery.Volumes, delivered)
 	}
 }
 
 // mountData points each mount of a volume at its data. That is a directory of its own, in which all files change in one step.
-func (a *App) mountData(volume string, wasSecret bool) {
+func (a *App) mountData(volume string) {
+	a.SecretVolumes = append(a.SecretVolumes, volume)
+	if a.ChangedMounts == nil {
+		a.ChangedMounts = map[int]corev1.VolumeMount{}
+	}
 	for i, m := range a.Want.Mounts {
-		if m.Name != volume {
-			continue
-		}
-		if !slices.Contains(a.SecretVolumes, volume) {
-			a.SecretVolumes = append(a.SecretVolumes, volume)
-		}
-		part := &m.SubPath
-		if m.SubPathExpr != "" {
-			part = &m.SubPathExpr
-		}
-		if wasSecret || !contract.Within(*part, contract.VolumeData) {
+		if m.Name == volume {
+			part := pod.PartOf(&m)
 			*part, m.ReadOnly = strings.TrimSuffix(contract.VolumeData+"/"+*part, "/"), true
-			if a.ChangedMounts == nil {
-				a.ChangedMounts = map[int]corev1.VolumeMount{}
-			}
 			a.ChangedMounts[i] = m
 		}
 	}
@@ -87,9 +74,6 @@ func (b *builder) deliveredVolume(v want.SecretVolume) contract.Volume {
 
 // mountPointsIn lists the directories of a volume at which the container mounts others.
 func (a *App) mountPointsIn(volume string) (points []string) {
-	if !a.Want.MountsVolume(volume) {
-		return nil
-	}
 	var paths []string
 	for _, m := range slices.Concat(a.Want.Mounts, a.Mounts) {
 		paths = append(paths, pod.CleanPath(m.MountPath))
@@ -98,13 +82,9 @@ func (a *App) mountPointsIn(volume string) (points []string) {
 		if m.Name != volume {
 			continue
 		}
-		if changed, found := a.ChangedMounts[i]; found {
-			m = changed
-		}
-		outer, part := paths[i]+"/", strings.TrimPrefix(strings.TrimPrefix(m.SubPath, contract.VolumeData), "/")
 		for _, inner := range paths {
-			if rest, below := strings.CutPrefix(inner, outer); below {
-				points = append(points, path.Join(part, rest))
+			if rest, below := strings.CutPrefix(inner, paths[i]+"/"); below {
+				points = append(points, path.Join(m.SubPath, rest))
 			}
 		}
 	}

@@ -25,6 +25,9 @@ func (out *operations) editApp(app layout.App) {
 	if app.Args != nil {
 		out.put("add", pathOf(c, "args"), app.Args)
 	}
+	if app.RestartPolicy != "" {
+		out.put("add", pathOf(c, "restartPolicy"), app.RestartPolicy)
+	}
 	for _, exec := range app.Execs {
 		out.put("add", pathOf(c, exec.Field+"/exec/command"), exec.Command)
 	}
@@ -40,24 +43,6 @@ func (out *operations) editApp(app layout.App) {
 	out.addMounts(c, app.Mounts)
 	editList(out, pathOf(c, "envFrom"), len(c.EnvFrom), app.EnvFrom)
 	out.editEnv(c, app.Env)
-}
-
-// editOwn tells a container that the pod came with of the app's containers as they are now.
-func (out *operations) editOwn(own *pod.Container, c layout.Container) {
-	indexes := map[string]int{}
-	for i, v := range own.Env() {
-		indexes[v.Name] = i
-	}
-	edits := layout.Edits[corev1.EnvVar]{Change: map[int]corev1.EnvVar{}}
-	for _, v := range c.PodEnv {
-		if i, found := indexes[v.Name]; !found {
-			edits.Append = append(edits.Append, v)
-		} else if have := own.Env()[i]; have.Value != v.Value || v.ValueFrom != nil && pod.HasNoSource(have) {
-			edits.Change[i] = v
-		}
-	}
-	out.addMounts(own, c.PodMounts)
-	out.editEnv(own, edits)
 }
 
 // addMounts adds those that the container lacks.

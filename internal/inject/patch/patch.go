@@ -17,20 +17,8 @@ const (
 	containerList = "/spec/containers"
 )
 
-// Result is a patch, and Latchkey's containers as the patched pod has them.
-type Result struct {
-	Operations []jsonpatch.Operation
-	Containers []Listed
-}
-
-// Listed is one of Latchkey's containers.
-type Listed struct {
-	Name, Image string
-	Sidecar     bool
-}
-
 // Make returns the patch for a layout that has passed every rule.
-func Make(p *pod.Pod, l *layout.Layout) Result {
+func Make(p *pod.Pod, l *layout.Layout) []jsonpatch.Operation {
 	var out operations
 	var newVolumes []corev1.Volume
 	for _, v := range l.Volumes {
@@ -40,18 +28,22 @@ func Make(p *pod.Pod, l *layout.Layout) Result {
 			out.put("replace", item("/spec/volumes", i), v.Volume)
 		}
 	}
-	// Edits come before moves and insertions, which change the indexes of init containers.
+	for _, m := range l.Moves {
+		out.put("remove", item(initList, m.From), nil)
+		out.put("add", item(initList, m.To), m.Container)
+	}
+	// Edits come before insertions, which change the indexes of init containers.
 	for _, app := range l.Apps {
 		out.editApp(app)
 	}
-	listed := out.addContainers(p, l)
+	out.addContainers(p, l)
 	appendTo(&out, "/spec/volumes", len(p.Volumes) > 0, newVolumes)
 	out.setPodSettings(p, l)
 	out.setMetadata(p, l.Annotations, l.Labels)
 	for _, key := range l.DroppedAnnotations {
 		out.put("remove", "/metadata/annotations/"+pointerEscaper.Replace(key), nil)
 	}
-	return Result{out, listed}
+	return out
 }
 
 // Annotate returns the patch that sets one annotation.
@@ -61,60 +53,12 @@ func Annotate(p *pod.Pod, key, value string) []jsonpatch.Operation {
 	return out
 }
 
-func (out *operations) addContainers(p *pod.Pod, l *layout.Layout) (listed []Listed) {
-	var inits []string
-	var ordinary []corev1.Container
-	byName := map[string]*corev1.Container{}
-	for i := range l.Containers {
-		c := &l.Containers[i]
-		if byName[c.Name] = &c.Container; !c.Ordinary {
-			inits = append(inits, c.Name)
-		} else if p.Own(c.Name) == nil {
-			ordinary = append(ordinary, c.Container)
-		}
+func (out *operations) addContainers(p *pod.Pod, l *layout.Layout) {
+	for n, c := range l.Inits() {
+		insert(out, initList, len(p.InitContainers)+n > 0, c.Index, c.Container)
 	}
-	placed := p.Place(inits, l.Request.AfterIndex)
-	for _, m := range placed.Moves {
-		out.put("remove", item(initList, m.From), nil)
-		out.put("add", item(initList, m.To), m.Container)
-	}
-	for n, added := range placed.Insertions {
-		insert(out, initList, len(p.InitContainers)+n > 0, added.Index, *byName[added.Name])
-	}
-	appendTo(out, containerList, true, ordinary)
-	out.updateOwn(p, l, placed)
-
-	for _, name := range placed.Own {
-		if own := p.Own(name); own != nil {
-			listed = append(listed, Listed{name, own.Image, own.RestartPolicy != ""})
-		} else {
-			listed = append(listed, Listed{name, byName[name].Image, byName[name].RestartPolicy != nil})
-		}
-	}
-	for _, c := range p.OrdinarySidecars() {
-		listed = append(listed, Listed{c.Name, c.Image, true})
-	}
-	for _, c := range ordinary {
-		listed = append(listed, Listed{c.Name, c.Image, true})
-	}
-	return listed
-}
-
-// updateOwn edits the containers that the pod came with. It follows the moves, which put a container back as it came.
-func (out *operations) updateOwn(p *pod.Pod, l *layout.Layout, placed pod.Placement) {
-	moved := func(c pod.Container) *pod.Container {
-		if c.IsInit {
-			c.Index = placed.Indexes[c.Name]
-		}
-		return &c
-	}
-	for _, c := range l.Containers {
-		if own := p.Own(c.Name); own != nil {
-			out.editOwn(moved(*own), c)
-		}
-	}
-	for _, c := range p.StoppedSidecars() {
-		out.put("add", pathOf(moved(*c), "restartPolicy"), corev1.ContainerRestartPolicyAlways)
+	for _, c := range l.Ordinary() {
+		out.put("add", containerList+"/-", c.Container)
 	}
 }
 

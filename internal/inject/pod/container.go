@@ -77,13 +77,13 @@ func (c *Container) Execs() (execs []Exec) {
 // InitContainer keeps the JSON of a container that may be Latchkey's, so that it can move with every field.
 type InitContainer struct {
 	Container
-	raw jsontext.Value
+	JSON jsontext.Value `json:"-"`
 }
 
 func (c *InitContainer) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &c.Container, Lenient)
 	if strings.HasPrefix(c.Name, contract.Prefix) {
-		c.raw = jsontext.Value(data).Clone()
+		c.JSON = jsontext.Value(data).Clone()
 	}
 	return err
 }
@@ -129,6 +129,14 @@ func SameMount(a, b corev1.VolumeMount) bool {
 
 // IsPartial reports whether a mount shows only a part of its volume.
 func IsPartial(m corev1.VolumeMount) bool { return m.SubPath != "" || m.SubPathExpr != "" }
+
+// PartOf returns the field by which a mount shows a part of its volume, or would.
+func PartOf(m *corev1.VolumeMount) *string {
+	if m.SubPathExpr != "" {
+		return &m.SubPathExpr
+	}
+	return &m.SubPath
+}
 
 // CleanPath reads a path as the kubelet does, for which a relative one starts at the root.
 func CleanPath(p string) string { return path.Join("/", p) }

@@ -47,6 +47,9 @@ const typeVolume = "type"
 // TypeVolumeName names the secrets volume of a type that has one to itself.
 func TypeVolumeName(secretsType string) string { return VolumeName(typeVolume, secretsType) }
 
+// IsTypeVolumeName reports whether TypeVolumeName made a name.
+func IsTypeVolumeName(name string) bool { return strings.HasPrefix(name, contract.Prefix+typeVolume) }
+
 // NativeVolumeName is FIAAS's name for the volume of an app's native Secret.
 func NativeVolumeName(app string) string { return labelName("", app, "-secret") }
 

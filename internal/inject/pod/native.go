@@ -8,7 +8,7 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/contract"
 )
 
-// NativeVolume returns the volume of the app's native Secret, as FIAAS or an earlier pass added it, or nil.
+// NativeVolume returns the volume of the app's native Secret, if the pod has one already, or nil.
 // A volume of that name which is mounted only elsewhere is the app's own. dir is where apps see their secrets.
 func (p *Pod) NativeVolume(app, dir string) *Volume {
 	apps := []string{app}

@@ -1,4 +1,4 @@
-// Package pod is the first stage of admission: the pod as it came, and what an earlier pass added to it.
+// Package pod is the first stage of admission: the pod as it came.
 // It holds only the fields that a decision reads. The patch is made of paths and never of these
 // structs, so the fields that they leave out cannot be lost. Nothing here changes after decoding.
 package pod
@@ -31,7 +31,7 @@ type Pod struct {
 	// HasMetadata is false for a template without that field.
 	HasMetadata bool
 	Spec
-	// Apps are all containers but Latchkey's, init containers first.
+	// Apps are all of its containers, init containers first.
 	Apps []*Container
 	// Names are the Secrets that it refers to whose names are addresses.
 	Names []Reference
@@ -39,7 +39,6 @@ type Pod struct {
 	Template *Template
 
 	byName map[string]*Container
-	own    []*Container
 }
 
 type Metadata struct {
@@ -97,18 +96,13 @@ func New(meta *Metadata, spec Spec) *Pod {
 	for i := range p.Containers {
 		p.add(&p.Containers[i], i, false)
 	}
-	p.Names = p.findNames()
+	p.Names = Distinct(p.references(contract.NamePrefix))
 	return p
 }
 
 func (p *Pod) add(c *Container, index int, isInit bool) {
 	c.Index, c.IsInit, c.env = index, isInit, decodeOnce(c.RawEnv)
-	p.byName[c.Name] = c
-	if c.isOwn() {
-		p.own = append(p.own, c)
-	} else {
-		p.Apps = append(p.Apps, c)
-	}
+	p.byName[c.Name], p.Apps = c, append(p.Apps, c)
 }
 
 // UnmarshalJSONFrom keeps the position of an error, where the pod is part of a larger text.
@@ -158,13 +152,8 @@ func (p *Pod) Maker() Owner {
 	return Owner{}
 }
 
-// App returns the app's container or init container of this name, or nil.
-func (p *Pod) App(name string) *Container {
-	if c := p.byName[name]; c != nil && !c.isOwn() {
-		return c
-	}
-	return nil
-}
+// App returns the container or init container of this name, or nil.
+func (p *Pod) App(name string) *Container { return p.byName[name] }
 
 // InitIndex returns the index of an init container, or -1.
 func (p *Pod) InitIndex(name string) int {

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-
-	"github.com/latchkey-k8s/latchkey/internal/contract"
 )
 
 // Reference is a Secret that the app refers to.
@@ -22,6 +20,12 @@ func (r Reference) String() string {
 		return r.Secret + "?"
 	}
 	return r.Secret
+}
+
+// ParseReference undoes String.
+func ParseReference(text string) Reference {
+	secret, optional := strings.CutSuffix(text, "?")
+	return Reference{secret, optional}
 }
 
 // references lists the app's references to Secrets whose names start with prefix.
@@ -61,18 +65,18 @@ func (p *Pod) references(prefix string) (found []Reference) {
 	return found
 }
 
-// findNames lists the Secrets whose names are addresses, sorted and each once. The status has those whose references
-// an earlier pass has rewritten.
-func (p *Pod) findNames() []Reference {
-	found := p.references(contract.NamePrefix)
-	if p.HasProviders() {
-		for _, recorded := range p.Status().Names {
-			secret, optional := strings.CutSuffix(recorded, "?")
-			found = append(found, Reference{secret, optional})
-		}
-	}
-	slices.SortFunc(found, func(a, b Reference) int {
+// Distinct sorts references, and keeps one for each Secret. That one is optional only if all are.
+func Distinct(references []Reference) []Reference {
+	slices.SortFunc(references, func(a, b Reference) int {
 		return cmp.Or(cmp.Compare(a.Secret, b.Secret), cmp.Compare(a.String(), b.String()))
 	})
-	return slices.CompactFunc(found, func(a, b Reference) bool { return a.Secret == b.Secret })
+	return slices.CompactFunc(references, func(a, b Reference) bool { return a.Secret == b.Secret })
+}
+
+// SecretsInUse lists, sorted, the Secrets that the app refers to.
+func (p *Pod) SecretsInUse() (names []string) {
+	for _, ref := range Distinct(p.references("")) {
+		names = append(names, ref.Secret)
+	}
+	return names
 }

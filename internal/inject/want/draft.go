@@ -28,6 +28,11 @@ type Draft struct {
 	InEnvironment bool
 	// NoSecretsDir is set if the app reads only Request.SharedVolumes, and so is not given the secrets directory.
 	NoSecretsDir bool
+
+	// Volume, if set, is the volume of the secrets, which providers fill even if there are no Types.
+	Volume string
+	// MainAmong, if set, names the containers that may be the main one, unless latchkey/containers does.
+	MainAmong []string
 }
 
 // Read reads the pod's annotations, and goes down the rules if the pod has opted in. It returns nil for a pod without containers.

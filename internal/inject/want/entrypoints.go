@@ -32,13 +32,7 @@ const maxImages = 16
 
 // NeedsLauncher reports whether the kubelet's env file cannot serve a container.
 func (q *Request) NeedsLauncher(app *App) bool {
-	return app.IsLaunched() || q.EnvFormat == EnvNone ||
-		slices.ContainsFunc(app.Variables, func(v Variable) bool { return v.All || v.Optional })
-}
-
-// UsesEnvFile reports whether the kubelet's env file serves a container already.
-func (q *Request) UsesEnvFile(app *App) bool {
-	return len(q.Delivered.FromEnvFile(app.Name)) > 0 || slices.ContainsFunc(app.Env(), pod.ReadsEnvFile)
+	return q.EnvFormat == EnvNone || slices.ContainsFunc(app.Variables, func(v Variable) bool { return v.All || v.Optional })
 }
 
 // findEntrypoints notes what the launcher would run in each container: its command, latchkey/command, or its image's entrypoint.
@@ -61,7 +55,7 @@ func findEntrypoints(r *finding.Report, in Input, q *Request) {
 			app.Entrypoint = q.Commands[""]
 		}
 		app.HasEntrypoint = len(app.Entrypoint) > 0
-		if !app.HasEntrypoint && len(app.Variables) > 0 && (q.NeedsLauncher(app) || q.EnvBy != ByKubelet && !q.UsesEnvFile(app)) {
+		if !app.HasEntrypoint && len(app.Variables) > 0 && (q.NeedsLauncher(app) || app.EnvBy != ByKubelet) {
 			unknown = append(unknown, app)
 		}
 	}

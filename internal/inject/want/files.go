@@ -59,7 +59,7 @@ func (w Providers) Written() map[string]bool {
 // KnowsWriters reports whether Providers are all that write to the secrets volume.
 func (q *Request) KnowsWriters() bool {
 	writes := func(m corev1.VolumeMount) bool { return m.Name == q.Volume && !m.ReadOnly && !pod.IsPartial(m) }
-	return len(q.Providers) > 0 && q.Result != pod.Kept &&
+	return len(q.Providers) > 0 && !q.OtherWriters &&
 		!slices.ContainsFunc(q.Apps, func(app App) bool { return app.IsInit && slices.ContainsFunc(app.Mounts, writes) })
 }
 

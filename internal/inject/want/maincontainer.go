@@ -26,15 +26,14 @@ var (
 )
 
 // mainContainer returns the app's own container. Where nothing tells several apart, it also returns their names.
-// The answer must not change when a later webhook puts its container first, so a container that
-// already has the secrets wins over a guess.
-func mainContainer(p *pod.Pod, named map[string]bool, app, dir string) (main *pod.Container, rivals []string) {
+func mainContainer(p *pod.Pod, d *Draft, named map[string]bool, dir string) (main *pod.Container, rivals []string) {
+	app := d.App
 	candidates := slices.DeleteFunc(slices.Clone(p.Apps), func(c *pod.Container) bool { return c.IsInit })
-	if chosen := slices.DeleteFunc(slices.Clone(candidates), func(c *pod.Container) bool { return !named[c.Name] }); len(chosen) > 0 {
-		candidates = chosen
+	isOther := func(c *pod.Container) bool {
+		return !named[c.Name] && (len(named) > 0 || !slices.Contains(d.MainAmong, c.Name))
 	}
-	if served := p.ServedAsMain(candidates, app, dir); len(served) > 0 && len(named) == 0 {
-		candidates = served
+	if chosen := slices.DeleteFunc(slices.Clone(candidates), isOther); len(chosen) > 0 {
+		candidates = chosen
 	}
 	for _, matches := range []func(*pod.Container) bool{
 		func(c *pod.Container) bool { return c.Name == p.Word("kubectl.kubernetes.io/default-container") },

@@ -62,7 +62,7 @@ func (in Input) WhyNotOptedIn() string {
 // CheckSkipped looks at a pod that has not opted in. One that names variables or mounts would start without them.
 func CheckSkipped(r *finding.Report, in Input) {
 	for _, name := range optionAnnotations {
-		if !in.Pod.Has(name) || in.Pod.Has(contract.AnnotationStatus) {
+		if !in.Pod.Has(name) {
 			continue
 		}
 		report := r.Warn

@@ -19,7 +19,7 @@ func findApps(r *finding.Report, p *pod.Pod, d *Draft, q *Request) {
 		named[name] = true
 	}
 	var rivals []string
-	q.Main, rivals = mainContainer(p, named, d.App, q.Settings.MountPath)
+	q.Main, rivals = mainContainer(p, d, named, q.Settings.MountPath)
 	hasReaders := !d.NoSecretsDir || d.NeedsReaders()
 	if hasReaders && d.NoSecretsDir {
 		q.Status.Main = q.Main.Name
@@ -36,9 +36,9 @@ func findApps(r *finding.Report, p *pod.Pod, d *Draft, q *Request) {
 	}
 	q.Apps = make([]App, len(p.Apps))
 	for i, c := range p.Apps {
-		app := App{Container: c, Early: p.StartsEarly(c, q.AfterIndex)}
+		app := App{Container: c, Early: c.IsInit && c.Index <= q.AfterIndex, EnvBy: q.EnvBy}
 		app.IsReader = hasReaders && (named[c.Name] || named[EveryContainer] || len(named) == 0 && c == q.Main)
-		app.Bystander = c != q.Main && !named[c.Name] && (p.HasProviders() || isHelper(c.Name) || isHelper(imageName(c.Image)))
+		app.Bystander = c != q.Main && !named[c.Name] && (isHelper(c.Name) || isHelper(imageName(c.Image)))
 		if app.IsReader && !d.NoSecretsDir {
 			app.Dir = q.Settings.MountPath
 		}

@@ -2,7 +2,9 @@ package want
 
 import (
 	"fmt"
+	"maps"
 	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -37,17 +39,22 @@ func replaceSecrets(r *finding.Report, p *pod.Pod, q *Request) {
 		app.Bystander = app.Bystander && len(app.Variables) == 0
 	}
 	for i := range p.Volumes {
-		replaceVolume(r, p, q, &p.Volumes[i])
+		replaceVolume(r, q, &p.Volumes[i])
 	}
+	used := p.SecretsInUse()
+	q.Unreferenced = slices.DeleteFunc(slices.Sorted(maps.Keys(q.Replaced)), func(secret string) bool {
+		_, isUsed := slices.BinarySearch(used, secret)
+		return isUsed
+	})
 }
 
 func (a *App) replaceEnvFrom(o Options) {
 	for i, from := range a.EnvFrom {
 		if ref := from.SecretRef; ref != nil && o.Replaces(ref.Name) {
-			a.Variables = append(a.Variables, Variable{contract.Variable{
+			a.Variables = append(a.Variables, Variable{Reference: i, Variable: contract.Variable{
 				Name: from.Prefix, File: o.Replaced[ref.Name], All: true, EnvFrom: true, Optional: pod.IsTrue(ref.Optional),
 				By: fmt.Sprintf("envFrom of container %q, from Secret %q", a.Name, ref.Name),
-			}, i})
+			}})
 		}
 	}
 }
@@ -64,8 +71,9 @@ func (a *App) replaceKeyRefs(r *finding.Report, o Options) {
 			ref := v.ValueFrom.SecretKeyRef
 			by := fmt.Sprintf("variable %s of container %q, from Secret %q", v.Name, a.Name, ref.Name)
 			checkKey(r, by, ref.Key)
-			file := path.Join(o.Replaced[ref.Name], ref.Key)
-			a.Variables = append(a.Variables, Variable{contract.Variable{Name: v.Name, File: file, Optional: pod.IsTrue(ref.Optional), By: by}, i})
+			a.Variables = append(a.Variables, Variable{Reference: i, Variable: contract.Variable{
+				Name: v.Name, File: path.Join(o.Replaced[ref.Name], ref.Key), Optional: pod.IsTrue(ref.Optional), By: by,
+			}})
 		}
 	}
 }

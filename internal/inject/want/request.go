@@ -1,8 +1,8 @@
 // Package want is the second stage of admission. It reads annotations, specs and look-ups into a Request, a plain
 // value that says what the pod is to get, and denies what it cannot understand. No later stage makes a look-up.
 //
-// It works in two steps. Read gives a Draft, to which another injector's annotations can be added, and Resolve
-// joins that with the registry and with the pod's containers.
+// It works in three steps, between which the caller may add to the result. Read gives a Draft. Resolve joins that with
+// the registry and with the pod's containers. Assign gives each container its mounts and variables.
 package want
 
 import (
@@ -17,7 +17,7 @@ import (
 
 // Request is what a pod is to get.
 type Request struct {
-	pod.Status
+	Status
 	// Reason says in a sentence why the result is what it is.
 	Reason string
 
@@ -37,8 +37,13 @@ type Request struct {
 	InEnvironment bool
 	// AfterIndex is the index of the init container that providers follow, or -1.
 	AfterIndex int
-	// Delivered is what the pod's containers deliver already.
-	Delivered pod.Delivered
+	// OtherWriters is set if other containers than those of Providers write to Volume.
+	OtherWriters bool
+	// Carriers, if set, name the containers that make the delivery. Otherwise the layout chooses them.
+	Carriers []string
+	// Required are files that must exist, and EnvFiles those that the env file starts with, beside what the containers need.
+	Required []contract.Required
+	EnvFiles []string
 
 	// Main is the app's own container, whose user and resources Latchkey's containers take.
 	Main *pod.Container
@@ -46,6 +51,8 @@ type Request struct {
 	Apps []App
 	// SecretVolumes are the volumes of replaced Secrets.
 	SecretVolumes []SecretVolume
+	// Unreferenced are the Secrets that are to be replaced, but that the pod does not refer to.
+	Unreferenced []string
 	// SharedVolumes are further memory volumes, which a provider and the app both write to. The pod may declare them.
 	SharedVolumes  []string
 	ShareProcesses bool
@@ -75,6 +82,10 @@ type App struct {
 	ExtraMounts, SharedMounts []corev1.VolumeMount
 
 	Variables []Variable
+	// EnvBy is latchkey/env-by for this container.
+	EnvBy string
+	// Verbatim is set if its command, its args and its own variables must stay as they are written.
+	Verbatim bool
 	// Shadowed are the indexes in env of references to replaced Secrets that a later entry overrides.
 	Shadowed []int
 	// Entrypoint is what the launcher would put in front of the container's args, written as a `command`. It may be
@@ -89,15 +100,17 @@ type App struct {
 // Variable is an entry of latchkey/env, or a reference to a replaced Secret.
 type Variable struct {
 	contract.Variable
-	// Reference is the index of that reference in env, or with EnvFrom in envFrom. Otherwise it is -1.
+	// Reference is the index of the entry that it replaces in env, or with EnvFrom in envFrom. Otherwise it is -1.
 	Reference int
+	// FromAnnotation is set for an entry of latchkey/env.
+	FromAnnotation bool
 }
 
 // Provider is a type of the registry, as this pod runs it.
 type Provider struct {
 	registry.Provider
-	// Fixed is set if the pod came with its container, which may be of a release that cannot take on new work.
-	Fixed bool
+	// CanDeliver is set if its containers can make the delivery too, as a built-in's can.
+	CanDeliver bool
 	// Apart is set if it writes to a volume of its own, which serves the Secret latchkey--TYPE.
 	Apart bool
 	// OnChangeAt is where on-change was asked for.

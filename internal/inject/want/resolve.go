@@ -17,11 +17,11 @@ import (
 func Resolve(r *finding.Report, in Input, d *Draft) *Request {
 	p, apart := in.Pod, addNames(r, d)
 	q := &Request{
-		Status: pod.Status{Rule: d.Rule, Source: d.Source, App: d.App, Note: d.Note}, Reason: d.Reason,
+		Status: Status{Rule: d.Rule, Source: d.Source, App: d.App, Note: d.Note}, Reason: d.Reason,
 		Options: d.Options, Namespace: in.Namespace.Name, EnvFormat: cmp.Or(in.EnvFormat, EnvQuoted), Keeper: in.Keeper, AfterIndex: -1,
 	}
 	if d.Rule == RuleFIAAS {
-		q.Result = pod.Kept
+		q.Result = Kept
 	}
 	if d.Rule == RuleFIAAS || in.Registry == nil {
 		return q
@@ -29,22 +29,25 @@ func Resolve(r *finding.Report, in Input, d *Draft) *Request {
 	q.Settings = in.Registry.Settings()
 	chosen := Bind(r, d.Registry, d.Types)
 	switch {
-	case len(chosen) > 0 || p.HasProviders():
+	case len(chosen) > 0 || d.Volume != "":
 		resolveProviders(r, in, d, q, chosen)
 		q.noteNames(d.Names, apart)
-		p.CheckNames(r, d.Names)
 	// Where a problem hides what the spec asks for, checking the native Secret would only add false problems.
 	case len(r.Problems) == 0 || d.Rule == RuleNative:
 		resolveNative(p, d, q)
 	}
 	findApps(r, p, d, q)
+	return q
+}
+
+// Assign completes a request with each container's mounts and variables.
+func Assign(r *finding.Report, in Input, q *Request) {
 	if q.From != FromElsewhere {
 		assignMounts(r, q)
-		replaceSecrets(r, p, q)
-		assignVariables(r, p, q)
+		replaceSecrets(r, in.Pod, q)
+		assignVariables(r, in.Pod, q)
 		findEntrypoints(r, in, q)
 	}
-	return q
 }
 
 // Bind joins each type with its entry, and returns the providers in the order in which they run.
@@ -65,7 +68,7 @@ func Bind(r *finding.Report, reg *registry.Registry, types []spec.Type) (bound [
 
 func resolveProviders(r *finding.Report, in Input, d *Draft, q *Request, chosen []registry.Provider) {
 	p := in.Pod
-	q.From, q.Result, q.Parameters, q.Delivered = FromProviders, pod.Injected, p.RecordedParameters(chosen), p.Delivered(r)
+	q.From, q.Result, q.Parameters = FromProviders, Injected, map[string][]string{}
 	if d.InEnvironment {
 		report := r.Deny
 		// FIAAS drops the key too, and apps that it deploys have never had the variables.
@@ -76,22 +79,16 @@ func resolveProviders(r *finding.Report, in Input, d *Draft, q *Request, chosen 
 			contract.AnnotationEnv)
 	}
 	q.AfterIndex = findAfter(r, p, d.After)
-	if q.Volume = p.SecretsVolume(); q.Volume == "" {
-		q.Volume = pod.SharedVolume
-		if native := p.NativeVolume(d.App, q.Settings.MountPath); native != nil && !d.NoSecretsDir {
-			q.Volume, q.Native = native.Name, native
-		}
+	q.Volume = cmp.Or(d.Volume, pod.SharedVolume)
+	if native := p.NativeVolume(d.App, q.Settings.MountPath); native != nil && !d.NoSecretsDir && d.Volume == "" {
+		q.Volume, q.Native = native.Name, native
 	}
-
-	wanted, kept := p.Reconcile(r, chosen, d.OwnSpec)
-	for _, provider := range wanted {
-		q.Providers = append(q.Providers, Provider{Provider: provider, Fixed: p.Own(pod.InitName(provider.Type)) != nil, OnChangeAt: q.At()})
-		if !kept {
-			q.Types = append(q.Types, provider.Type)
+	for _, provider := range chosen {
+		q.Providers = append(q.Providers, Provider{Provider: provider, CanDeliver: provider.Builtin != "", OnChangeAt: q.At()})
+		q.Types = append(q.Types, provider.Type)
+		if names := provider.ParameterNames(); !provider.Context && len(names) > 0 {
+			q.Parameters[provider.Type] = names
 		}
-	}
-	if kept {
-		q.Result, q.Reason = pod.Kept, "the pod already holds Latchkey's containers, made for other types or parameters than this rule gives"
 	}
 }
 
@@ -105,7 +102,7 @@ func (q *Request) noteNames(names []pod.Reference, apart []string) {
 }
 
 func resolveNative(p *pod.Pod, d *Draft, q *Request) {
-	q.From, q.Result, q.InEnvironment = FromNativeSecret, pod.Native, d.InEnvironment
+	q.From, q.Result, q.InEnvironment = FromNativeSecret, Native, d.InEnvironment
 	q.Volume, q.Native = pod.NativeVolumeName(d.App), p.NativeVolume(d.App, q.Settings.MountPath)
 	if q.Native != nil {
 		q.Volume = q.Native.Name
@@ -118,8 +115,6 @@ func resolveNative(p *pod.Pod, d *Draft, q *Request) {
 func findAfter(r *finding.Report, p *pod.Pod, name string) int {
 	switch at := finding.Annotation(contract.AnnotationAfter); {
 	case name == "":
-	case p.Own(name) != nil:
-		r.Deny(finding.Order, at, "%q is Latchkey's own; name one of the pod's init containers", name)
 	case p.InitIndex(name) < 0:
 		r.Warn(finding.Order, at, "the pod has no init container %s, so providers run first unless a later webhook adds it", yamlx.Quote(name))
 	default:

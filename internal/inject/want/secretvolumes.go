@@ -35,10 +35,10 @@ type SecretSource struct {
 	Others []corev1.VolumeProjection
 }
 
-func replaceVolume(r *finding.Report, p *pod.Pod, q *Request, v *pod.Volume) {
+func replaceVolume(r *finding.Report, q *Request, v *pod.Volume) {
 	sources, defaultMode := v.Sources()
 	isReplaced := func(s corev1.VolumeProjection) bool { return s.Secret != nil && q.Replaces(s.Secret.Name) }
-	if !slices.ContainsFunc(sources, isReplaced) || v.Name == q.Volume || p.OwnsVolume(v.Name) { // a provider's own volumes hold real Secrets
+	if !slices.ContainsFunc(sources, isReplaced) || v.Name == q.Volume {
 		return
 	}
 	if field := v.OtherField(); field != "" {
@@ -47,12 +47,7 @@ func replaceVolume(r *finding.Report, p *pod.Pod, q *Request, v *pod.Volume) {
 			yamlx.Quote(field), contract.AnnotationRunAs)
 		return
 	}
-	served, mode := SecretVolume{Name: v.Name}, *cmp.Or(defaultMode, new(corev1.SecretVolumeSourceDefaultMode))
-	for i, app := range q.Apps {
-		if app.MountsVolume(v.Name) {
-			served.Mounters = append(served.Mounters, i)
-		}
-	}
+	served, mode := SecretVolume{Name: v.Name, Mounters: q.Mounters(v.Name)}, *cmp.Or(defaultMode, new(corev1.SecretVolumeSourceDefaultMode))
 	// The kubelet does not set up a volume that nothing mounts.
 	unused := len(served.Mounters) == 0
 	for _, source := range sources {
@@ -73,6 +68,16 @@ func replaceVolume(r *finding.Report, p *pod.Pod, q *Request, v *pod.Volume) {
 		checkKey(r, served.Sources[0].By, key)
 	}
 	q.SecretVolumes = append(q.SecretVolumes, served)
+}
+
+// Mounters returns the indexes in Apps of the containers that mount a volume.
+func (q *Request) Mounters(volume string) (indexes []int) {
+	for i, app := range q.Apps {
+		if app.MountsVolume(volume) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 // addOther moves the modes of a source's items to the copy, since Latchkey's containers must be able to read the original.

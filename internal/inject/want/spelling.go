@@ -67,9 +67,6 @@ func suspects(values map[string]string, right []string) (found []string) {
 // them: a misspelt annotation, and a label in an annotation's place. The rest are warnings.
 func (on Keys) Check(meta *pod.Metadata) (r finding.Report) {
 	for _, key := range suspects(meta.Annotations, on.Annotations) {
-		if pod.IsOfRunningPod(key) {
-			continue
-		}
 		ours, _ := meantAs(key)
 		report := r.Warn
 		if len(on.Annotations) > 0 && (ours == "" || slices.Contains(on.Annotations, ours)) {

@@ -51,9 +51,9 @@ func assignVariables(r *finding.Report, p *pod.Pod, q *Request) {
 }
 
 func (a *App) assign(r *finding.Report, v contract.Variable) {
-	i := slices.IndexFunc(a.Variables, func(other Variable) bool { return other.Reference < 0 && other.Key() == v.Key() })
+	i := slices.IndexFunc(a.Variables, func(other Variable) bool { return other.FromAnnotation && other.Key() == v.Key() })
 	if i < 0 {
-		a.Variables = append(a.Variables, Variable{v, -1})
+		a.Variables = append(a.Variables, Variable{Variable: v, Reference: -1, FromAnnotation: true})
 	} else if a.Variables[i].File != v.File {
 		r.Deny(finding.Env, finding.Annotation(contract.AnnotationEnv), "%s gets two files in container %q; keep only one", v.Name, a.Name)
 	}
