@@ -24,11 +24,11 @@ func (d *Definition) Renews(values map[string]string) bool {
 	return slices.ContainsFunc(entries, mayEnd) || slices.ContainsFunc(files, fileMayEnd)
 }
 
-// mayEnd is stricter than LooksLikeKV, since a plugin may issue leases at any path: the path must say that it is KV.
+// mayEnd is true unless the path says that it is KV. LooksLikeKV is too trusting, since a plugin may issue leases at any path.
 func mayEnd(e Entry) bool {
 	mount, rest, _ := strings.Cut(e.Source, "/")
 	named := strings.Contains(mount, "secret") || strings.Contains(mount, "kv") || strings.HasPrefix(rest, "data/")
-	return !LooksLikeKV(e) || !named && e.Version == ""
+	return e.Version == "" && (!named || e.Write || hasLeasingEndpoint(e))
 }
 
 func fileMayEnd(f agent.File) bool {

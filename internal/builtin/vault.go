@@ -130,8 +130,13 @@ func vaultWarnings(r Request) (found []string) {
 // looksLeased goes by the endpoints of Vault's engines, since admission cannot
 // ask Vault. latchkey-fetch warns again, from the reply.
 func looksLeased(e Entry) bool {
+	mount, _, _ := strings.Cut(e.Source, "/")
+	return mount != "secret" && mount != "kv" && hasLeasingEndpoint(e)
+}
+
+func hasLeasingEndpoint(e Entry) bool {
 	parts := strings.Split(e.Source, "/")
-	if len(parts) < 3 || e.Version != "" || parts[0] == "secret" || parts[0] == "kv" {
+	if len(parts) < 3 || e.Version != "" {
 		return false
 	}
 	switch parts[len(parts)-2] {

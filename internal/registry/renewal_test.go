@@ -30,7 +30,7 @@ func TestASidecarRenewsUnlessItsSourcesAreKnownToLast(t *testing.T) {
 	for secrets, want := range map[string]bool{
 		"secret/$(K8S_NAMESPACE)/db, a=team-kv/db, b=shop/data/db, c=shop/db@2": false,
 		"secret/db, db=database/creds/a":                                        true,
-		"secrets/postgres/creds/a":                                              true,
+		"secret/postgres/creds/a":                                               true,
 		"kv-pki/issue/a(common_name=a)":                                         true,
 		"github/token":                                                          true,
 		"$(FROM_A_CONFIGMAP)":                                                   true,
