@@ -31,7 +31,7 @@ func TestWhoChoosesTheInterval(t *testing.T) {
 }
 
 func TestAPodWithNoOptionHasOneInitContainerAndNoWarning(t *testing.T) {
-	const spec = `vault: {parameters: {SECRETS: db=database/creds/orders, FILE_A: a, TEMPLATE_A: '{{ file "db/password" }}'}}`
+	const spec = `vault: {parameters: {SECRETS: db=secret/db, FILE_A: a, TEMPLATE_A: '{{ file "db/password" }}'}}`
 	o := scene{annotations: with(spec, "env", "PW=db/password"), pod: withCommand, request: injector.Request{EnvFormat: injector.EnvPlain}}.admit(t)
 	equal(t, "containers", []string{o.initNames(), strings.Join(o.names(), " ")}, []string{"latchkey-vault", "app latchkey-vault-refresh"})
 	equal(t, "warnings", o.Warnings, nil)

@@ -218,6 +218,7 @@ func TestTheNativeSecretServesWhatKubernetesCan(t *testing.T) {
 }
 
 func TestASidecarIsAnOrdinaryContainerWhereThatIsSafe(t *testing.T) {
+	const leased = "vault: {parameters: {SECRETS: db=database/creds/web}}"
 	for _, c := range []struct{ spec, pod, order, containers string }{
 		{refreshedVault, "", "latchkey-vault", "app latchkey-vault-refresh"},
 		{refreshedVault + "\ntemplate: {refresh: 1m, parameters: {TEMPLATES: t}}", "", "latchkey-vault latchkey-template", "app latchkey-vault-refresh latchkey-template-refresh"},
@@ -227,6 +228,9 @@ func TestASidecarIsAnOrdinaryContainerWhereThatIsSafe(t *testing.T) {
 		{fromVault, "spec: {containers: [{name: app, lifecycle: {postStart: {sleep: {seconds: 9}}}}]}", "latchkey-vault latchkey-vault-refresh", "app"},
 		{fromVault, "spec: {terminationGracePeriodSeconds: 3600}", "latchkey-vault latchkey-vault-refresh", "app"},
 		{"{fresh: {refresh: 1m}, sized: }", "", "latchkey-fresh latchkey-fresh-refresh latchkey-sized", "app"},
+		{"fresh: {refresh: 1m}", "", "latchkey-fresh latchkey-fresh-refresh", "app"},
+		{leased, "", "latchkey-vault latchkey-vault-refresh", "app"},
+		{leased + "\ntemplate: {parameters: {TEMPLATES: t}}", "", "latchkey-vault latchkey-vault-refresh latchkey-template latchkey-template-refresh", "app"},
 	} {
 		o := scene{annotations: with(c.spec, "containers", "*"), pod: c.pod}.admit(t)
 		equal(t, c.spec+c.pod, []string{o.initNames(), strings.Join(o.names(), " ")}, []string{c.order, c.containers})

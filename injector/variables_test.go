@@ -79,7 +79,7 @@ func TestBadVariablesAreDenied(t *testing.T) {
 
 func TestALeaseIsRenewedWhileALaterProviderRuns(t *testing.T) {
 	o := scene{annotations: pairs{"latchkey/secrets": "{fresh: {refresh: 1m}, sized: }", "latchkey/env": "A=a"}}.admit(t)
-	equal(t, "order", o.initNames(), "latchkey-fresh latchkey-fresh-refresh latchkey-sized latchkey-deliver latchkey-env-check")
+	equal(t, "order", o.initNames(), "latchkey-fresh latchkey-fresh-refresh latchkey-sized latchkey-deliver latchkey-env-check latchkey-deliver-refresh")
 }
 
 func FuzzEnvAnnotation(f *testing.F) {

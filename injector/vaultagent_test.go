@@ -99,6 +99,12 @@ func TestAVaultAgentSidecarIsOrdinaryOnlyIfThePodNeverEnds(t *testing.T) {
 	}
 }
 
+func TestAVaultAgentSidecarIsNativeIfItKeepsACredentialAlive(t *testing.T) {
+	for key, value := range (pairs{"agent-inject-secret-db": "database/creds/web", "agent-inject-token": "true", "agent-cache-enable": "true"}) {
+		equal(t, key, agentScene("", pairs{key: value}).admit(t).initNames(), "latchkey-vault latchkey-vault-refresh")
+	}
+}
+
 func TestWhoOwnsVaultAgentsFiles(t *testing.T) {
 	const asUser = `spec: {shareProcessNamespace: true, containers: [{name: app, securityContext: {runAsUser: 7}}]}`
 	for want, s := range map[string]scene{

@@ -13,10 +13,14 @@ import (
 const longGracePeriod = 60
 
 // canBeOrdinary reports whether a sidecar may be an ordinary container, which saves the second that the kubelet spends
-// on each init container. It may not if it would keep the pod from ending, or leave a lease unrenewed for long.
+// on each init container. It may not if it would keep the pod from ending, let a credential end, or leave files stale for long.
 func (b *builder) canBeOrdinary(r role) bool {
 	// An ordinary sidecar stops as soon as the pod is deleted, while a native one outlasts the app.
 	if !b.q.Settings.AutoSidecars || !b.pod.AlwaysRestarts() || b.pod.GracePeriod > longGracePeriod {
+		return false
+	}
+	// This holds for every sidecar of the pod, since a new credential may reach the app through a template or a delivery.
+	if slices.ContainsFunc(b.q.Providers, func(p want.Provider) bool { return p.Renews }) {
 		return false
 	}
 	if slices.ContainsFunc(b.q.Apps, b.needsNativeSidecar) {

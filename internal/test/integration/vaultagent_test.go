@@ -133,18 +133,19 @@ func (w *world) vaultAgentPodsAreValid(t *testing.T) {
 		return podWith(strings.ReplaceAll(keys, "vault.hashicorp.com/", domain), `volumes: [{name: own, configMap: {name: good}}],
 			containers: [{name: app, image: app, volumeMounts: [{name: `+volume+`, mountPath: /mine}]}]`)
 	}
+	const ordinary, native = "latchkey-vault", "latchkey-vault latchkey-vault-refresh"
 	for domain, product := range map[string]string{"vault.hashicorp.com/": "vault", "openbao.org/": "openbao"} {
-		for _, c := range []struct{ keys, volume string }{
-			{"V/secret-volume-path-db: /db", product + "-secrets-custom-0"},
-			{"V/tls-secret: tls", product + "-tls-secrets"},
-			{"V/tls-secret: tls, V/ca-cert: /vault/tls/ca.crt, V/agent-extra-secret: tls", "extra-secrets"},
-			{"V/agent-init-first: 'true'", "home-init"},
-			{"V/agent-cache-enable: 'true', V/agent-enable-quit: 'true', V/agent-inject-token: 'true'", "home-sidecar"},
-			{"V/agent-configmap: good, V/agent-copy-volume-mounts: app", product + "-config"},
-			{"V/agent-configmap: good, V/agent-copy-volume-mounts: app", "home-sidecar"},
-			{"V/agent-inject-template-file-db: /mine/config.hcl, V/agent-copy-volume-mounts: app", "own"},
+		for _, c := range []struct{ keys, volume, inits string }{
+			{"V/secret-volume-path-db: /db", product + "-secrets-custom-0", ordinary},
+			{"V/tls-secret: tls", product + "-tls-secrets", ordinary},
+			{"V/tls-secret: tls, V/ca-cert: /vault/tls/ca.crt, V/agent-extra-secret: tls", "extra-secrets", ordinary},
+			{"V/agent-init-first: 'true'", "home-init", native},
+			{"V/agent-cache-enable: 'true', V/agent-enable-quit: 'true', V/agent-inject-token: 'true'", "home-sidecar", native},
+			{"V/agent-configmap: good, V/agent-copy-volume-mounts: app", product + "-config", native},
+			{"V/agent-configmap: good, V/agent-copy-volume-mounts: app", "home-sidecar", native},
+			{"V/agent-inject-template-file-db: /mine/config.hcl, V/agent-copy-volume-mounts: app", "own", native},
 		} {
-			if wantInits(t, s.pod(pod(domain, c.keys, c.volume)), "latchkey-vault"); s.warnings != "" {
+			if wantInits(t, s.pod(pod(domain, c.keys, c.volume)), c.inits); s.warnings != "" {
 				t.Errorf("%s: %s", c.keys, s.warnings)
 			}
 		}
