@@ -116,7 +116,7 @@ func TestHeldContainersOfAnotherSpecAreCalledOut(t *testing.T) {
 	injected := scene{annotations: wants("fresh: {parameters: {A: a}}")}.admit(t)
 	for spec, order := range (pairs{
 		"fresh: {parameters: {A: a}, refresh: 1m}": "latchkey-fresh",
-		"alpha": "latchkey-alpha latchkey-fresh",
+		"alpha": "latchkey-fresh latchkey-alpha",
 		"fresh": "latchkey-fresh",
 	}) {
 		o := scene{}.admitJSON(t, injected.edited(`[{op: add, path: /metadata/annotations/latchkey~1secrets, value: "`+spec+`"}]`))

@@ -52,3 +52,8 @@ func TestMountsThatBreakWhereVarRunIsALinkAreNamed(t *testing.T) {
 		mentions(t, o.Warnings, c.want)
 	}
 }
+
+func TestAnEntrysOwnUserWinsOverRunAsWithAWarning(t *testing.T) {
+	o := scene{annotations: with("apart: {parameters: {SECRETS: a/b}}", "run-as", "1"), registry: defaultRegistry + "  apart: {use: vault, securityContext: {runAsUser: 5}}"}.admit(t)
+	mentions(t, o.Warnings, `the registry runs type "apart" as user 5, who therefore owns its files`)
+}

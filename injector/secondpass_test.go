@@ -94,11 +94,11 @@ func TestASecondPassAdmitsWhatTheFirstOnlyWarnedOf(t *testing.T) {
 	mentions(t, o.Warnings, "may not be allowed to read")
 }
 
-func TestATypeThatWouldRunAfterTheDeliveryIsDenied(t *testing.T) {
+func TestATypeThatComesAfterTheDeliveryIsDenied(t *testing.T) {
 	const more = `[{op: add, path: /metadata/annotations/latchkey~1secrets, value: "{` + fromVault + `, template: {parameters: {FILE_A: a, TEMPLATE_A: b}}}"}]`
 	s := scene{annotations: with(fromVault, "env", "*=*"), pod: withCommand}
 	plan, _ := s.decide(t, s.admit(t).edited(more))
-	mentions(t, plan.Problems, `container "latchkey-vault": this was made as the last provider, and the type "template" would now follow it`)
+	mentions(t, plan.Problems, `container "latchkey-vault": this was made before the pod asked for the type "template"`)
 
 	t.Log("without a delivery, nothing can miss its files")
 	s.annotations = wants(fromVault)

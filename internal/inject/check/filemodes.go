@@ -24,7 +24,7 @@ func fileModes(p *pod.Pod, l *layout.Layout) (r finding.Report) {
 		}
 		var sets []fileSet
 		for _, provider := range q.Providers {
-			writer := layout.Security(p, q, provider.SecurityContext)
+			writer := layout.ProviderSecurity(p, q, &provider)
 			sets = append(sets, fileSet{fmt.Sprintf("type %q writes", provider.Type), writer, provider.Files.Modes()})
 		}
 		hasOthers := app.Route != "" || len(app.SecretVolumes) > 0 || app.Want.Bystander

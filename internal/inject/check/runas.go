@@ -19,8 +19,8 @@ func runAs(p *pod.Pod, l *layout.Layout) (r finding.Report) {
 		r.Deny(finding.RunAs, at, "the pod has runAsNonRoot, so the user cannot be 0; name the app's user")
 	}
 	for _, provider := range q.Providers {
-		if user := *layout.Security(p, q, provider.SecurityContext).RunAsUser; user != *q.RunAs.User {
-			r.Warn(finding.RunAs, at, "the registry runs type %q as user %d, who therefore owns its files", provider.Type, user)
+		if user := layout.ProviderSecurity(p, q, &provider).RunAsUser; user != nil && *user != *q.RunAs.User {
+			r.Warn(finding.RunAs, at, "the registry runs type %q as user %d, who therefore owns its files", provider.Type, *user)
 		}
 	}
 	return r

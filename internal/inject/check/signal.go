@@ -22,7 +22,7 @@ func signal(p *pod.Pod, l *layout.Layout) (r finding.Report) {
 			r.Deny(finding.OnChange, at, "a signal needs shareProcessNamespace, which the pod rules out; "+
 				"remove its hostPID or shareProcessNamespace, or use `on-change: restart`")
 		}
-		switch app, sidecar := cmp.Or(q.RunAs.User, p.UserOf(q.Main)), layout.Security(p, q, provider.SecurityContext).RunAsUser; {
+		switch app, sidecar := cmp.Or(q.RunAs.User, p.UserOf(q.Main)), layout.ProviderSecurity(p, q, &provider).RunAsUser; {
 		case app == nil:
 			r.Deny(finding.OnChange, at, "the sidecar can signal %q only as the same user, and the pod does not state one; "+
 				"set %s to the user of that process", provider.OnChange.Process, contract.AnnotationRunAs)

@@ -81,7 +81,7 @@ func (b *builder) container(r role, sizes sizer) corev1.Container {
 			Name: r.name, Image: p.Image, Command: p.Command, Args: p.Args,
 			ImagePullPolicy: cmp.Or(p.ImagePullPolicy, corev1.PullIfNotPresent),
 			Resources:       sizes.resources(p.Resources, r.sidecar),
-			SecurityContext: Security(b.pod, b.q, p.SecurityContext),
+			SecurityContext: ProviderSecurity(b.pod, b.q, p),
 			EnvFrom:         namespaceEnv(p),
 			VolumeMounts:    b.providerMounts(r),
 		}
@@ -90,7 +90,7 @@ func (b *builder) container(r role, sizes sizer) corev1.Container {
 		Name: r.name, Image: b.q.Settings.FetchImage, Args: []string{r.command},
 		ImagePullPolicy: corev1.PullIfNotPresent,
 		Resources:       sizes.resources(nil, r.sidecar),
-		SecurityContext: Security(b.pod, b.q, stepSecurity),
+		SecurityContext: security(b.pod, b.q, r.name, stepSecurity),
 		VolumeMounts:    []corev1.VolumeMount{{Name: b.q.Volume, MountPath: contract.Secrets, ReadOnly: true}},
 	}
 	if r.sidecar {

@@ -28,7 +28,7 @@ func (b *builder) planDelivery() {
 		return
 	}
 	if len(b.Carriers) == 0 && (HasCopies(b.Delivery) || len(b.Delivery.Required) > 0) {
-		b.Carriers = []string{b.firstCarrier()}
+		b.Carriers = []string{firstCarrier(b.q)}
 	}
 	if len(b.Carriers) == 1 && HasCopies(b.Delivery) {
 		b.Carriers = append(b.Carriers, b.refreshCarriers()...)
@@ -68,8 +68,11 @@ func anyApart(q *want.Request) bool {
 	return slices.ContainsFunc(q.Providers, func(p want.Provider) bool { return p.Apart })
 }
 
-func (b *builder) firstCarrier() string {
-	if last := lastBuiltin(b.q); last != nil {
+func firstCarrier(q *want.Request) string {
+	if len(q.Carriers) > 0 {
+		return q.Carriers[0]
+	}
+	if last := lastBuiltin(q); last != nil {
 		return pod.InitName(last.Type)
 	}
 	return pod.DeliverContainer
@@ -82,7 +85,7 @@ func (b *builder) refreshCarriers() (carriers []string) {
 	for _, p := range b.q.Providers {
 		switch {
 		case p.Refresh == 0:
-		case !p.CanDeliver || anyApart(b.q) || !reflect.DeepEqual(Security(b.pod, b.q, p.SecurityContext).RunAsUser, owner):
+		case !p.CanDeliver || anyApart(b.q) || !reflect.DeepEqual(ProviderSecurity(b.pod, b.q, &p).RunAsUser, owner):
 			return []string{pod.DeliverSidecar}
 		default:
 			carriers = append(carriers, pod.SidecarName(p.Type))

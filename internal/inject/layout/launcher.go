@@ -23,8 +23,8 @@ func (b *builder) launch(app *App, o *order) {
 	app.Mounts = append(app.Mounts,
 		corev1.VolumeMount{Name: pod.LaunchVolume, MountPath: contract.LauncherBin, SubPath: contract.LaunchBin, ReadOnly: true},
 		corev1.VolumeMount{Name: pod.LaunchVolume, MountPath: contract.LauncherEnv, SubPath: envDir, ReadOnly: true})
-	if !w.Verbatim {
-		app.BlockedMount = o.blockedMount()
+	app.BlockedMount = o.blockedMount()
+	if !w.StartsLauncher || o.needsLauncher(slices.Concat(w.Entrypoint, w.Args)...) {
 		app.wrapCommand(o)
 	}
 	for _, exec := range w.Execs() {

@@ -29,18 +29,18 @@ type order struct {
 func orderFor(app *want.App) *order {
 	o := &order{app: app, steps: map[int]contract.StepKind{}, late: map[string]bool{}}
 	references := map[int]bool{}
+	var unplaced []string // variables that no entry of env stands for count as its last entries
 	for _, v := range app.Variables {
 		switch {
 		case v.All:
 			o.prefixes = append(o.prefixes, v.Name)
 		case v.Reference >= 0:
 			references[v.Reference] = true
-		default:
+		case v.FromAnnotation:
 			o.late[v.Name] = true
+		default:
+			unplaced = append(unplaced, v.Name)
 		}
-	}
-	if app.Verbatim {
-		return o
 	}
 	// read has the names that a step has read so far. A later entry of that name must not come before that step.
 	read := map[string]bool{}
@@ -58,6 +58,9 @@ func orderFor(app *want.App) *order {
 			}
 		}
 		o.late[v.Name] = isStep || references[i]
+	}
+	for _, name := range unplaced {
+		o.late[name] = true
 	}
 	return o
 }

@@ -11,15 +11,18 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/inject/want"
 )
 
-// Security fills in what a registry's entry leaves out, so that a pod which passed Pod Security's
+// security fills in what a registry's entry leaves out, so that a pod which passed Pod Security's
 // `restricted` still does. It forces no user, since OpenShift assigns one.
-func Security(p *pod.Pod, q *want.Request, entry *corev1.SecurityContext) *corev1.SecurityContext {
+func security(p *pod.Pod, q *want.Request, name string, entry *corev1.SecurityContext) *corev1.SecurityContext {
 	s, main := new(corev1.SecurityContext), &q.Main.Security
 	if entry != nil {
 		*s = *entry
 	}
 	s.RunAsUser = cmp.Or(s.RunAsUser, q.RunAs.User, main.User)
 	s.RunAsGroup = cmp.Or(s.RunAsGroup, q.RunAs.Group, main.Group)
+	if fixed, found := q.Users[name]; found {
+		s.RunAsUser, s.RunAsGroup = fixed.User, fixed.Group
+	}
 	s.RunAsNonRoot = cmp.Or(s.RunAsNonRoot, main.NonRoot)
 	s.Capabilities = cmp.Or(s.Capabilities, &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}})
 	// A pod's own profile must not be overridden. OpenShift's anyuid forbids every profile, and its
@@ -34,15 +37,20 @@ func Security(p *pod.Pod, q *want.Request, entry *corev1.SecurityContext) *corev
 	return s
 }
 
+// ProviderSecurity is the security context of a provider's init container, and of its sidecar.
+func ProviderSecurity(p *pod.Pod, q *want.Request, provider *want.Provider) *corev1.SecurityContext {
+	return security(p, q, pod.InitName(provider.Type), provider.SecurityContext)
+}
+
 // stepSecurity stands for an entry's, in the containers that call no store.
 var stepSecurity = &corev1.SecurityContext{ReadOnlyRootFilesystem: new(true)}
 
 // DeliverySecurity is the security context of the first carrier, which owns what the delivery writes.
 func DeliverySecurity(p *pod.Pod, q *want.Request) *corev1.SecurityContext {
 	if last := lastBuiltin(q); last != nil {
-		return Security(p, q, last.SecurityContext)
+		return ProviderSecurity(p, q, last)
 	}
-	return Security(p, q, stepSecurity)
+	return security(p, q, firstCarrier(q), stepSecurity)
 }
 
 // Access is what a pod's spec shows about a container and a file.

@@ -54,19 +54,40 @@ func (e *Earlier) keepDelivery(r *finding.Report, q *want.Request) {
 		q.EnvFormat, q.EnvFiles = f.Format, f.Files
 	}
 	for i := range q.Apps {
-		app := &q.Apps[i]
-		e.keepEnvFileVariables(app)
-		e.keepLauncherVariables(app)
-		if app.Early && app.Verbatim && len(app.Variables) == 0 {
-			r.Deny(finding.Order, finding.Container(app.Name), "this mounts the launcher, but starts before it is there; remove the mounts of %s",
-				pod.LaunchVolume)
-		}
+		e.keepEnvFileVariables(&q.Apps[i])
+		e.keepLauncherVariables(&q.Apps[i])
 	}
+	e.checkNewCopies(r, q)
 	var volumes []want.SecretVolume
 	for _, v := range e.delivery.Volumes {
-		volumes = append(volumes, e.secretVolume(q, v))
+		now := e.Whole.Volume(v.Name)
+		switch i := slices.IndexFunc(q.SecretVolumes, func(asked want.SecretVolume) bool { return asked.Name == v.Name }); {
+		case i >= 0: // a webhook has put the replaced Secret back
+			volumes, q.SecretVolumes = append(volumes, q.SecretVolumes[i]), slices.Delete(q.SecretVolumes, i, i+1)
+		case now != nil && !now.InMemory():
+			r.Deny(Code, finding.Volume(v.Name), "this was changed after it had replaced a Secret; %s", startAgain)
+		default:
+			volumes = append(volumes, e.secretVolume(q, v))
+		}
 	}
 	q.SecretVolumes = append(volumes, q.SecretVolumes...)
+}
+
+// checkNewCopies denies a pod its first variables or volumes if it has a sidecar that the request knows nothing of.
+// That sidecar would replace a credential, and leave those copies dead.
+func (e *Earlier) checkNewCopies(r *finding.Report, q *want.Request) {
+	hasVariables := slices.ContainsFunc(q.Apps, func(app want.App) bool { return len(app.Variables) > 0 })
+	had := e.delivery
+	if (!hasVariables || had.Launcher || had.EnvFile != nil) && (len(q.SecretVolumes) == 0 || len(had.Volumes) > 0) {
+		return
+	}
+	for _, c := range e.own() {
+		isAsked := func(p want.Provider) bool { return pod.SidecarName(p.Type) == c.Name }
+		if refreshOf(c) > 0 && isSidecar(c) && !slices.ContainsFunc(q.Providers, isAsked) {
+			r.Deny(Code, finding.Container(c.Name), "this was made for another spec, and would not refresh the pod's new variables or volumes; %s",
+				startAgain)
+		}
+	}
 }
 
 // secretVolume turns a delivered volume back into the request for it.
@@ -85,13 +106,16 @@ func (e *Earlier) secretVolume(q *want.Request, v contract.Volume) want.SecretVo
 	return wanted
 }
 
+func (d delivered) fills(volume string) bool {
+	return slices.ContainsFunc(d.delivery.Volumes, func(v contract.Volume) bool { return v.Name == volume })
+}
+
 // mountsAsWritten returns a container's mounts as they were while the delivered volumes were Secrets.
 func (d delivered) mountsAsWritten(c *pod.Container) []corev1.VolumeMount {
 	mounts := slices.Clone(c.Mounts)
 	for i := range mounts {
 		part := pod.PartOf(&mounts[i])
-		if contract.Within(*part, contract.VolumeData) &&
-			slices.ContainsFunc(d.delivery.Volumes, func(v contract.Volume) bool { return v.Name == mounts[i].Name }) {
+		if contract.Within(*part, contract.VolumeData) && d.fills(mounts[i].Name) {
 			*part = strings.TrimPrefix(strings.TrimPrefix(*part, contract.VolumeData), "/")
 		}
 	}

@@ -45,7 +45,7 @@ func (e *Earlier) placeMissing(l, rest *layout.Layout, order initOrder) []layout
 	if len(e.own()) == 0 {
 		return slices.Concat(l.Inits(), l.Ordinary())
 	}
-	var all []layout.Container // the app's have no name
+	var all []layout.Container // with an empty item for each of the app's init containers
 	for _, c := range order {
 		all = append(all, listed(c))
 	}
@@ -53,6 +53,12 @@ func (e *Earlier) placeMissing(l, rest *layout.Layout, order initOrder) []layout
 	next := slices.IndexFunc(all, isLatchkeys)
 	if next < 0 {
 		next = l.Request.AfterIndex + 1
+	}
+	// A provider that the layout knows nothing of may write what a new container reads.
+	for i, c := range order {
+		if isOwn(c) && !isSidecar(c) && !slices.ContainsFunc(l.Containers, func(wanted layout.Container) bool { return wanted.Name == c.Name }) {
+			next = i + 1
+		}
 	}
 	rest.Containers = nil
 	for _, c := range l.Inits() {

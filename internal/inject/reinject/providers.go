@@ -1,11 +1,14 @@
 package reinject
 
 import (
-	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/latchkey-k8s/latchkey/internal/contract"
@@ -32,27 +35,38 @@ func (e *Earlier) keepProviders(r *finding.Report, d *want.Draft, q *want.Reques
 		}
 	}
 	e.checkNames(r, d.Names)
-	e.checkLastProvider(r, q)
+	if i := slices.IndexFunc(q.Providers, e.lacks); i >= 0 && len(e.carriers) > 0 {
+		r.Deny(Code, finding.Container(e.carriers[0]), "this was made before the pod asked for the type %q, and could miss its files; %s",
+			q.Providers[i].Type, startAgain)
+	}
+	q.Users = map[string]want.RunAs{}
+	for _, c := range e.inits {
+		q.Users[c.Name] = want.RunAs{User: c.Security.User, Group: c.Security.Group}
+	}
 }
 
 func (e *Earlier) lacks(p want.Provider) bool { return e.Own(pod.InitName(p.Type)) == nil }
 
-// compareProviders names the containers that the request would make too, and limits what it asks of those that the pod has.
+// compareProviders names those of the pod's containers that the request would make the same. For the others, it changes
+// the request to say what they really do.
 func (e *Earlier) compareProviders(r *finding.Report, q *want.Request, ownSpec bool) (fitting []string) {
 	fitting = []string{pod.DeliverContainer, pod.DeliverSidecar, pod.EnvChecker}
 	for i := range q.Providers {
 		p := &q.Providers[i]
-		held := e.Own(pod.InitName(p.Type))
+		held, sidecar := e.Own(pod.InitName(p.Type)), e.Own(pod.SidecarName(p.Type))
 		if held == nil {
 			continue
 		}
-		// It may be of a release that knows no delivery.
+		// Its image may be too old to make a delivery, so it gets none that it does not make already.
 		p.CanDeliver = p.CanDeliver && slices.Contains(e.carriers, held.Name)
-		if wasMadeFor(held, e.Status.Parameters[p.Type], p.Provider) && hasSameAction(e.Own(pod.SidecarName(p.Type)), p.Provider) {
+		if wasMadeFor(held, e.Status.Parameters[p.Type], p.Provider) && (sidecar == nil || reflect.DeepEqual(actionOf(sidecar), p.OnChange)) {
 			fitting = append(fitting, held.Name, pod.SidecarName(p.Type))
 			continue
 		}
-		p.Refresh = 0 // a new sidecar could not continue from that container's state
+		// A new sidecar could not continue from that container's state, so there is the pod's own or none.
+		if p.Refresh = 0; sidecar != nil {
+			p.Refresh, p.OnChange = refreshOf(sidecar), actionOf(sidecar)
+		}
 		if name := otherParameter(held, p.Provider); name != "" && ownSpec {
 			r.Deny(Code, finding.Container(held.Name), "this was made for another %s than the pod now asks for; %s", name, startAgain)
 		}
@@ -83,26 +97,13 @@ func (e *Earlier) checkNames(r *finding.Report, names []pod.Reference) {
 	}
 }
 
-// checkLastProvider denies a new provider that would run after the delivery, which would then miss its files.
-func (e *Earlier) checkLastProvider(r *finding.Report, q *want.Request) {
-	carrier := slices.IndexFunc(q.Providers, func(p want.Provider) bool { return slices.Contains(e.carriers, pod.InitName(p.Type)) })
-	if carrier < 0 {
-		return
-	}
-	if later := q.Providers[carrier:]; slices.ContainsFunc(later, e.lacks) {
-		r.Deny(Code, finding.Container(e.carriers[0]), "this was made as the last provider, and the type %q would now follow it; %s",
-			later[slices.IndexFunc(later, e.lacks)].Type, startAgain)
-	}
-}
-
 // wasMadeFor reports whether a container has the parameters and the refresh of p. Other webhooks may have added variables.
 func wasMadeFor(c *pod.Container, recorded []string, p registry.Provider) bool {
 	env := c.Env()
 	if names, found := pod.ValueOf(env, contract.EnvParameters); found {
 		recorded = strings.FieldsFunc(names, func(r rune) bool { return r == ',' })
 	}
-	refresh, _ := pod.ValueOf(env, contract.EnvRefresh)
-	return cmp.Or(refresh, "0s") == p.Refresh.String() && len(recorded) <= len(p.ParameterNames()) &&
+	return refreshOf(c) == p.Refresh && len(recorded) <= len(p.ParameterNames()) &&
 		!slices.ContainsFunc(p.Env, func(v corev1.EnvVar) bool { return v.ValueFrom == nil && !slices.Contains(env, v) })
 }
 
@@ -116,11 +117,20 @@ func otherParameter(c *pod.Container, p registry.Provider) string {
 	return ""
 }
 
-// hasSameAction reports whether a sidecar, if there is one, has the on-change of p.
-func hasSameAction(sidecar *pod.Container, p registry.Provider) bool {
-	if sidecar == nil {
-		return true
-	}
-	action, found := pod.ValueOf(sidecar.Env(), contract.EnvOnChange)
-	return found == (p.OnChange != nil) && (!found || varref.Unescape(action) == pod.Encode(p.OnChange))
+func isSidecar(c *pod.Container) bool {
+	value, _ := pod.ValueOf(c.Env(), contract.EnvSidecar)
+	return value == "true"
+}
+
+func refreshOf(c *pod.Container) time.Duration {
+	value, _ := pod.ValueOf(c.Env(), contract.EnvRefresh)
+	refresh, _ := time.ParseDuration(value)
+	return refresh
+}
+
+// actionOf returns a sidecar's on-change, or nil.
+func actionOf(sidecar *pod.Container) (action *contract.OnChange) {
+	value, _ := pod.ValueOf(sidecar.Env(), contract.EnvOnChange)
+	_ = json.Unmarshal([]byte(varref.Unescape(value)), &action, jsonv1.DefaultOptionsV1())
+	return action
 }

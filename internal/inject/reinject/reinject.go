@@ -103,8 +103,12 @@ func secretsVolumeOf(c *pod.Container) string {
 	return ""
 }
 
-// isOwnVolume is false for a volume that may be on a disk. Latchkey adds none, so the rules must see it.
+// isOwnVolume is false for one of Latchkey's volumes that someone has since changed, as by moving it to a disk.
+// The stages then see it, and deny the pod or replace the volume again.
 func (e *Earlier) isOwnVolume(v pod.Volume) bool {
+	if e.fills(v.Name) {
+		return v.InMemory()
+	}
 	mounts := func(c *pod.Container) bool {
 		return slices.ContainsFunc(c.Mounts, func(m corev1.VolumeMount) bool { return m.Name == v.Name && isOwnMount(m) })
 	}
@@ -113,7 +117,7 @@ func (e *Earlier) isOwnVolume(v pod.Volume) bool {
 
 // isOwnMount tells Latchkey's volumes from those that it borrows from the app, or that a webhook mounts in every container.
 func isOwnMount(m corev1.VolumeMount) bool {
-	return strings.HasPrefix(m.Name, contract.Prefix) || m.MountPath == contract.Secrets || contract.Within(m.MountPath, contract.Volumes) ||
+	return strings.HasPrefix(m.Name, contract.Prefix) || m.MountPath == contract.Secrets ||
 		contract.Within(m.MountPath, contract.Agent) && !strings.HasPrefix(m.MountPath, contract.Borrowed)
 }
 
@@ -133,7 +137,8 @@ func (e *Earlier) hidden() *pod.Pod {
 	for _, c := range app.Apps {
 		c.Mounts = e.mountsAsWritten(c)
 	}
-	if e.HasProviders() { // the status has the names whose references are gone
+	// The earlier pass rewrote the references to latchkey--... Secrets, and listed their names in the status.
+	if e.HasProviders() {
 		for _, name := range e.Status.Names {
 			app.Names = append(app.Names, pod.ParseReference(name))
 		}

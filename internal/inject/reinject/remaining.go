@@ -40,7 +40,7 @@ func (e *Earlier) appEdits(l *layout.Layout, order initOrder) []layout.App {
 	return apps
 }
 
-// ownEdits tells the containers that the pod came with of the app's containers as they are now.
+// ownEdits updates, in Latchkey's existing containers, the variables and mounts that describe the app.
 func (e *Earlier) ownEdits(l *layout.Layout, order initOrder) (edits []layout.App) {
 	for _, c := range e.own() {
 		edit := layout.App{Want: order.find(c)}
@@ -60,10 +60,10 @@ func (e *Earlier) ownEdits(l *layout.Layout, order initOrder) (edits []layout.Ap
 	return edits
 }
 
-// lostItsRestartPolicy is true after a webhook with older types. As a plain init container a sidecar would never end.
+// lostItsRestartPolicy is true after a webhook that was built before Kubernetes had native sidecars, and so dropped the
+// field. As a plain init container a sidecar would never end.
 func lostItsRestartPolicy(c *pod.Container) bool {
-	sidecar, _ := pod.ValueOf(c.Env(), contract.EnvSidecar)
-	return sidecar == "true" && c.IsInit && c.RestartPolicy == ""
+	return isSidecar(c) && c.IsInit && c.RestartPolicy == ""
 }
 
 // envEdits gives a container some variables, and leaves its others alone.

@@ -2,7 +2,9 @@ package reinject
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,18 +13,26 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/inject/want"
 )
 
-// isLaunched goes by the mount, since a later webhook may have wrapped the command again.
-func isLaunched(c *pod.Container) bool {
-	return slices.ContainsFunc(c.Mounts, func(m corev1.VolumeMount) bool {
-		return m.Name == pod.LaunchVolume && m.MountPath == contract.LauncherBin
-	})
+// launchedAs names the container whose variables for the launcher c mounts, or is "".
+func launchedAs(c *pod.Container) string {
+	for _, m := range c.Mounts {
+		if m.Name == pod.LaunchVolume && m.MountPath == contract.LauncherEnv {
+			return path.Base(m.SubPath)
+		}
+	}
+	return ""
+}
+
+// startsLauncher looks at every word, since a later webhook may have wrapped the command again.
+func startsLauncher(c *pod.Container) bool {
+	return slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(word string) bool { return strings.Contains(word, contract.Launcher) })
 }
 
 func readsEnvFile(v corev1.EnvVar) bool {
 	return v.ValueFrom != nil && v.ValueFrom.FileKeyRef != nil && v.ValueFrom.FileKeyRef.VolumeName == pod.EnvVolume
 }
 
-// lostItsSource is true after a webhook whose types are older than fileKeyRef.
+// lostItsSource is true after a webhook that was built before Kubernetes had fileKeyRef, and so dropped the field.
 func lostItsSource(v corev1.EnvVar) bool {
 	return v.Value == "" && v.ValueFrom != nil && *v.ValueFrom == corev1.EnvVarSource{}
 }
@@ -61,16 +71,37 @@ func (d delivered) keepEnvFileVariables(app *want.App) {
 		}
 	}
 	var kept []want.Variable
-	for _, v := range d.fromEnvFile(app.Name) {
+	keep := func(v contract.Variable) {
 		if indexes := entries[v.Name]; len(indexes) > 0 {
 			v.By = fmt.Sprintf("variable %s of container %q", v.Name, app.Name)
 			kept, entries[v.Name] = append(kept, want.Variable{Variable: v, Reference: indexes[0]}), indexes[1:]
 		}
 	}
-	// Any other such entry has a source that the delivery knows nothing of, and is left to that source.
+	for _, v := range d.fromEnvFile(app.Name) {
+		keep(v)
+	}
+	// The delivery has no record of a container that was renamed, or that copies another's env.
+	for i, own := range app.Env() {
+		if slices.Contains(entries[own.Name], i) && d.fileBehind(own) != "" {
+			keep(contract.Variable{Name: own.Name, File: d.fileBehind(own)})
+		}
+	}
+	// The entries that are left read an env file that no delivery writes. They stay as they are.
 	app.Variables = merged(kept, slices.DeleteFunc(app.Variables, func(v want.Variable) bool {
 		return v.FromAnnotation && slices.ContainsFunc(entries[v.Name], func(i int) bool { return readsEnvFile(app.Env()[i]) })
 	}))
+}
+
+// fileBehind returns the secret that an entry of env reads through the delivery's env file, or "".
+func (d delivered) fileBehind(v corev1.EnvVar) string {
+	if d.delivery.EnvFile != nil && readsEnvFile(v) {
+		for n, file := range d.delivery.EnvFile.Files {
+			if v.ValueFrom.FileKeyRef.Key == contract.ValueKey(n) {
+				return file
+			}
+		}
+	}
+	return ""
 }
 
 // merged adds the variables that the pod asks for now to those that it has. An entry of latchkey/env takes the place of its namesake.

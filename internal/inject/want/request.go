@@ -41,6 +41,8 @@ type Request struct {
 	OtherWriters bool
 	// Carriers, if set, name the containers that make the delivery. Otherwise the layout chooses them.
 	Carriers []string
+	// Users fixes the user and the group of some of Latchkey's containers, by name. The others take the app's.
+	Users map[string]RunAs
 	// Required are files that must exist, and EnvFiles those that the env file starts with, beside what the containers need.
 	Required []contract.Required
 	EnvFiles []string
@@ -84,8 +86,8 @@ type App struct {
 	Variables []Variable
 	// EnvBy is latchkey/env-by for this container.
 	EnvBy string
-	// Verbatim is set if its command, its args and its own variables must stay as they are written.
-	Verbatim bool
+	// StartsLauncher is set if its command or args do so already.
+	StartsLauncher bool
 	// Shadowed are the indexes in env of references to replaced Secrets that a later entry overrides.
 	Shadowed []int
 	// Entrypoint is what the launcher would put in front of the container's args, written as a `command`. It may be
