@@ -135,7 +135,8 @@ func (r *Registry) Bind(request spec.Type, report *problem.Report) (Provider, bo
 	return p, true
 }
 
-// changesAddress reports whether an app's parameter replaces an address, a CA or an authority that the entry gives.
+// changesAddress reports whether an app's parameter replaces an address, a CA or an authority that the entry gives,
+// or adds one that could lead round the store's address.
 func (e *entry) changesAddress(p spec.Value) bool {
 	if e.definition == nil || !builtin.IsAddress(p.Name) || matches(e.unlocked, p.Name) {
 		return false
@@ -143,7 +144,14 @@ func (e *entry) changesAddress(p spec.Value) bool {
 	if i := indexOf(e.parameters, p.Name); i >= 0 && e.parameters[i].Text != "" {
 		return strings.TrimRight(e.parameters[i].Text, "/") != strings.TrimRight(p.Text, "/")
 	}
-	return builtin.IsCA(p.Name) && p.Text != "" && (e.CA != "" || e.CAPEM != "")
+	return p.Text != "" && (e.pinsStore() || builtin.IsCA(p.Name) && (e.CA != "" || e.CAPEM != ""))
+}
+
+// pinsStore reports whether the entry gives the store's address, and lets no app change it.
+func (e *entry) pinsStore() bool {
+	return slices.ContainsFunc(e.parameters, func(p spec.Value) bool {
+		return builtin.IsStoreAddress(p.Name) && p.Text != "" && !matches(e.unlocked, p.Name)
+	})
 }
 
 func (r *Registry) reportUnknown(request spec.Type, report *problem.Report) {
@@ -188,12 +196,12 @@ func (e *entry) admit(request spec.Type, report *problem.Report) []spec.Value {
 			report.Warnings.Add(p.At, "parameter %s is ignored, since an app cannot set it", p.Name)
 		case e.breaksLock(e.parameters, p):
 			report.Problems.Add(p.At, "parameter %s of type %q is locked by the registry; remove it", p.Name, e.Type)
-		case e.changesAddress(p) && !slices.Contains(request.Unlocked, p.Name):
-			report.Problems.Add(p.At, "parameter %s of type %q is set by the registry, and decides where the pod's token goes; "+
-				"remove it, or ask for `unlocked: [%[1]s]` in the registry's entry", p.Name, e.Type)
 		case !e.accepts(p.Name):
 			open := slices.DeleteFunc(e.knownNames(), func(name string) bool { return matches(e.locked, name) })
 			report.Problems.Add(p.At, "type %q has no parameter %q; %s", e.Type, p.Name, problem.Suggest(p.Name, open))
+		case e.changesAddress(p) && !slices.Contains(request.Unlocked, p.Name):
+			report.Problems.Add(p.At, "parameter %s of type %q is the registry's to set, since it decides where the pod's token goes; "+
+				"remove it, or ask for `unlocked: [%[1]s]` in the registry's entry", p.Name, e.Type)
 		default:
 			if _, rest, found := strings.Cut(p.Text, "{{"); found && strings.Contains(rest, "}}") && !matches(e.verbatim, p.Name) {
 				report.Warnings.Add(p.At, "parameter %s holds a {{ placeholder }}, which is passed on unfilled", p.Name)

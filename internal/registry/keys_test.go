@@ -59,8 +59,8 @@ func TestALockCoversWhatCouldUndoIt(t *testing.T) {
 	if _, report := bindTo(t, cluster, "vault", "SECRETS: a/b, VAULT_TLS_SERVER_NAME: other"); !strings.Contains(report.Problems.Error(), "is locked") {
 		t.Errorf("a locked address: got %v", report.Problems)
 	}
-	if _, report := bindTo(t, cluster, "open-vault", "SECRETS: a/b, VAULT_TLS_SERVER_NAME: other"); len(report.Problems) > 0 {
-		t.Errorf("an open address: got %v", report.Problems)
+	if _, report := bindTo(t, cluster, "open-vault", "SECRETS: a/b, VAULT_TLS_SERVER_NAME: other"); !strings.Contains(report.Problems.Error(), "`unlocked: ") {
+		t.Errorf("an address with no lock: got %v", report.Problems)
 	}
 	for _, field := range []string{"parameters: {VAULT_TLS_SERVER_NAME: other}", "client-certificate: mine", "labels: {a: b}"} {
 		if _, err := cluster.ForNamespace("own", []byte("secret-init-containers: {a: {use: vault, "+field+"}}")); err == nil || !strings.Contains(err.Error(), "locked") {
