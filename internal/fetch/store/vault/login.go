@@ -95,11 +95,11 @@ func (c *client) login(ctx context.Context) (lease.Token, error) {
 	}
 	token := lease.Token{Value: auth.ClientToken, Batch: auth.TokenType == "batch"}
 	token.Term = lease.NewTerm(answer.sentAt, auth.LeaseDuration, auth.Renewable)
-	if c.cfg.Refresh == 0 {
-		return token, nil
-	}
 	if auth.NumUses > 0 {
 		token.Term.Final, token.Limited = true, true // renewing the token and testing its rights would use it up
+		return token, nil
+	}
+	if c.cfg.Refresh == 0 {
 		return token, nil
 	}
 	if err := c.tryRights(ctx, &token, slices.Contains(auth.Policies, "default")); err != nil {
@@ -135,9 +135,9 @@ func (c *client) tryRights(ctx context.Context, token *lease.Token, entitled boo
 }
 
 // sparing calls request with token, unless that has a limited number of uses. Vault revokes a used-up
-// token and its leases, so a sidecar then logs in for this request alone.
+// token and its leases, so this then logs in for the request alone. Only an init container spends its own token.
 func (c *client) sparing(ctx context.Context, token lease.Token, request func(token string) error) error {
-	if !token.Limited || !c.cfg.Sidecar {
+	if !token.Limited || !c.cfg.Sidecar && c.shareMount == "" {
 		return request(token.Value)
 	}
 	other, err := c.login(ctx)

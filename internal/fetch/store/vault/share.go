@@ -3,7 +3,6 @@ package vault
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"maps"
 	mathrand "math/rand/v2"
 	"time"
@@ -109,13 +108,12 @@ func (s *sharing) perform(ctx context.Context, action lease.Action) (result leas
 		if result.Token, err = s.login(ctx); err == nil {
 			s.cfg.Log.Info("fetching for the whole workload", "record", s.path.String())
 		}
+		// The role has changed under a running app, for which such a holder is better than none. New pods fail.
 		if result.Token.Limited {
-			s.warnOnce(fmt.Sprintf("the role %q has token_num_uses, and the shared leases end when their token is used up; set it to 0", s.role))
+			s.warnOnce(s.limitedRole().Error())
 		}
 	case lease.Check:
-		if !action.Token.Limited {
-			result.Token.Term, err = s.verifyToken(ctx, action.Token)
-		}
+		result.Token.Term, err = s.checkHolder(ctx, action.Token)
 	case lease.Renew:
 		result.Token.Term, err = s.renewToken(ctx, s.withRolesLife(action.Token))
 	case lease.Revoke:
@@ -123,6 +121,14 @@ func (s *sharing) perform(ctx context.Context, action lease.Action) (result leas
 	}
 	result.Failure = asFailure(err)
 	return result
+}
+
+// checkHolder finds out whether the holder has been revoked, unless asking would take one of its uses.
+func (s *sharing) checkHolder(ctx context.Context, holder lease.Token) (lease.Term, error) {
+	if holder.Limited {
+		return holder.Term, nil
+	}
+	return s.verifyToken(ctx, holder)
 }
 
 // withRolesLife undoes the cut of a holder that a replica with another TOKEN_TTL made.

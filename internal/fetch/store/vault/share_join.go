@@ -3,6 +3,7 @@ package vault
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ const joinWait = 3 * time.Second
 
 // join is the init container's work with SHARE. It returns once the pod has the values that its peers use.
 func (s *sharing) join(ctx context.Context) error {
+	if s.token().Limited {
+		return s.limitedRole()
+	}
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -53,6 +57,14 @@ func (s *sharing) join(ctx context.Context) error {
 	}
 	tasks.Wait()
 	return s.explainDeadline(last)
+}
+
+// limitedRole is the error for a role whose tokens can be used up. No replica can know how many uses the holder has left.
+func (s *sharing) limitedRole() error {
+	return &store.Error{
+		Cause: fmt.Sprintf("the role %q has token_num_uses, so every replica would lose the shared leases once their token is used up", s.role),
+		Fix:   "set it to 0, or remove SHARE",
+	}
 }
 
 // startTasks runs what the replica has assigned, and signals finished after each.
@@ -111,7 +123,7 @@ func (s *sharing) adopt(ctx context.Context) (revoked bool, err error) {
 	s.mu.Lock()
 	holding, _ := s.replica.Current()
 	s.mu.Unlock()
-	term, err := s.verifyToken(ctx, holding.Token)
+	term, err := s.checkHolder(ctx, holding.Token)
 	revoked = term.IsEnded()
 	for _, src := range s.sources {
 		if secret := holding.Secrets[src.id]; err == nil && !revoked && secret.LeaseID != "" && !lease.Due(secret.Term.Expires, s.now()) {
