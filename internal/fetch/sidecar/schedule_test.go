@@ -24,7 +24,7 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/test/kit"
 )
 
-// shelf is a store of several sources, each one file. A value "hang" gets no answer, and "" is missing.
+// shelf is a store of several sources, each one file. A value "hang" gets no answer, "down" fails at once, and "" is missing.
 type shelf struct {
 	mu     sync.Mutex
 	values map[string]string
@@ -81,6 +81,8 @@ func (s *shelf) read(ctx context.Context, item *store.Item) error {
 		s.hanging.Add(1)
 		<-ctx.Done()
 		return store.NetworkError(item.Source, "ADDR", ctx.Err())
+	case "down":
+		return &store.Error{Path: item.Source, Cause: "sealed", Transient: true, Down: true}
 	case "":
 		return item.Missing("not found", "")
 	case "clock":
