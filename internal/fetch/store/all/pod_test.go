@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -121,17 +120,7 @@ func (p *pod) sidecar() {
 	p.t.Cleanup(func() { _ = cmd.Wait() })
 }
 
-// files returns what the app sees.
-func (p *pod) files() set {
-	files, dir := set{}, os.DirFS(p.env["SECRETS_DIR"])
-	_ = fs.WalkDir(dir, ".", func(name string, _ fs.DirEntry, _ error) error {
-		if data, err := fs.ReadFile(dir, name); err == nil && !strings.Contains("/"+name, "/..") {
-			files[name] = string(data)
-		}
-		return nil
-	})
-	return files
-}
+func (p *pod) files() set { return kit.VisibleFiles(p.env["SECRETS_DIR"]) }
 
 func (p *pod) wantFiles(entries string, want set) {
 	p.t.Helper()

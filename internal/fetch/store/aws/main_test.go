@@ -3,7 +3,6 @@ package aws
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -127,20 +126,7 @@ func (p *pod) sidecar(secrets string) {
 	})
 }
 
-// files returns what the app sees.
-func (p *pod) files() set {
-	files, dir := set{}, os.DirFS(p.env["SECRETS_DIR"])
-	tops, _ := fs.ReadDir(dir, ".")
-	for _, top := range tops {
-		_ = fs.WalkDir(dir, top.Name(), func(name string, _ fs.DirEntry, _ error) error {
-			if data, err := fs.ReadFile(dir, name); err == nil && !strings.Contains("/"+name, "/..") {
-				files[name] = string(data)
-			}
-			return nil
-		})
-	}
-	return files
-}
+func (p *pod) files() set { return kit.VisibleFiles(p.env["SECRETS_DIR"]) }
 
 func (p *pod) wantFiles(secrets string, want set) {
 	p.t.Helper()
