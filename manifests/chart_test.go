@@ -2,6 +2,7 @@ package manifests
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -193,6 +194,24 @@ func TestCertManagerObjectsFormAChain(t *testing.T) {
 	for _, id := range []string{"MutatingWebhookConfiguration/zz-latchkey", "ValidatingWebhookConfiguration/zz-latchkey"} {
 		if got := all[id].GetAnnotations()[certmanager.WantInjectAnnotation]; got != "latchkey/latchkey" {
 			t.Errorf("%s takes its CA from %q", id, got)
+		}
+	}
+}
+
+func TestAReleasesPinsDoNotSilentlyWin(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("0", 64)
+	version := render(t, "")["Deployment/latchkey"].GetLabels()["app.kubernetes.io/version"]
+	released := fmt.Sprintf("{pinnedVersion: %s, image: {digest: %q}, fetchImage: {digest: %[2]q}}", version, digest)
+	for set, want := range map[string]string{
+		"image.registry=mirror.example.com":              "",
+		"image.tag=fix,image.digest=,fetchImage.digest=": "",
+		"pinnedVersion=0.0.1":                            "use --reset-then-reuse-values",
+		"image.tag=fix":                                  "a tag would have no effect",
+		"image.tag=fix,image.digest=":                    "a tag would have no effect",
+		"fetchImage.tag=fix":                             "a tag would have no effect",
+	} {
+		if _, err := template(released, "--set", set); (err == nil) != (want == "") || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("--set %s: got %v, want %q", set, err, want)
 		}
 	}
 }

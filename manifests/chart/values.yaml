@@ -1,7 +1,8 @@
 # For a parent chart's `condition: latchkey.enabled`. This chart does not read it.
 enabled: true
 
-# The webhook's image. `make images REGISTRY=... PUSH=1` builds and pushes both images.
+# The webhook's image. In a released chart, registry and both digests name that release's images.
+# For a mirror, change only registry.
 image:
   registry: localhost
   repository: latchkey
@@ -19,6 +20,10 @@ fetchImage:
   # Default: image.tag.
   tag: ""
   digest: ""
+
+# Set by `make release` to the version that the digests above belong to. The render fails if it is not the chart's,
+# since `helm upgrade --reuse-values` would otherwise keep the old images.
+pinnedVersion: ""
 
 # For the webhook's image. Apps' pods get theirs from the registry's entries.
 imagePullSecrets: []

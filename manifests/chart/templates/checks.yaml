@@ -14,6 +14,14 @@
 {{- fail (printf "%s sets %s, so the webhook would not see which namespaces opt in; remove it" $source $setting) }}
 {{- end }}
 {{- end }}
+{{- if and $v.pinnedVersion (or $v.image.digest $v.fetchImage.digest) }}
+{{- if ne $v.pinnedVersion .Chart.AppVersion }}
+{{- fail (printf "the images' digests are those of %s, but this chart is %s; use --reset-then-reuse-values in place of --reuse-values, and leave pinnedVersion and the digests out of your values" $v.pinnedVersion .Chart.AppVersion) }}
+{{- end }}
+{{- if or (and $v.image.digest $v.image.tag) (and $v.fetchImage.digest (or $v.fetchImage.tag $v.image.tag)) }}
+{{- fail "this chart pins its images by digest, so a tag would have no effect; remove the tag, or set image.digest and fetchImage.digest to \"\"" }}
+{{- end }}
+{{- end }}
 {{- if and $v.hostNetwork (eq (int $v.ports.webhook) 10250) }}
 {{- fail "hostNetwork: the kubelet already listens on 10250; set ports.webhook to a free port, such as 10260" }}
 {{- end }}
