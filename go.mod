@@ -2,6 +2,9 @@ module github.com/latchkey-k8s/latchkey
 
 go 1.26.0
 
+// Releases are built with exactly this version.
+toolchain go1.26.8
+
 // Some authorities issue certificates with a negative serial number, which keytool and OpenSSL accept.
 godebug x509negativeserial=1
 
@@ -36,6 +39,7 @@ require (
 	go.etcd.io/etcd/client/v3 v3.7.0
 	go.uber.org/zap v1.27.1
 	go.yaml.in/yaml/v3 v3.0.4
+	golang.org/x/crypto/x509roots/fallback v0.0.0-20261202032733-168022f7de66
 	golang.org/x/net v0.60.0
 	golang.org/x/sync v0.23.0
 	golang.org/x/term v0.46.0

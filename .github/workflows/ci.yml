@@ -43,5 +43,5 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version: "1.26"
-          check-latest: true
-      - run: go run golang.org/x/vuln/cmd/govulncheck@latest ./...
+      - name: Check with the version of Go that builds releases
+        run: GOTOOLCHAIN=$(sed -n 's/^toolchain //p' go.mod) go run golang.org/x/vuln/cmd/govulncheck@latest ./...

@@ -9,6 +9,9 @@ import (
 // Version is set by the linker in release builds.
 var Version string
 
+// Registry and FetchDigest are set by `make release` to the defaults that it gives its chart.
+var Registry, FetchDigest string
+
 // String returns the release's version or, after `go install`, the one that Go
 // derived from the checkout. It is "devel" where there is neither.
 func String() string {

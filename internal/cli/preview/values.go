@@ -81,7 +81,11 @@ func FromValues(file injector.File) (w Webhook, err error) {
 	if own := yamlx.Child(root, cluster.AppName); own != nil {
 		root = own // the values of a parent chart
 	}
-	v := chartValues{Image: image{Registry: "localhost"}, FetchImage: image{Repository: "latchkey-fetch"}, EnvFormat: "auto"}
+	v := chartValues{
+		Image:      image{Registry: cmp.Or(version.Registry, "localhost")},
+		FetchImage: image{Repository: "latchkey-fetch", Digest: version.FetchDigest},
+		EnvFormat:  "auto",
+	}
 	v.Registry = map[string]jsontext.Value{typesKey: jsontext.Value("{}")}
 	v.Scope.Excluded = []string{metav1.NamespaceSystem}
 

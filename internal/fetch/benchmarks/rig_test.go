@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/latchkey-k8s/latchkey/internal/pack"
 	"github.com/latchkey-k8s/latchkey/internal/test/kit"
 	"github.com/latchkey-k8s/latchkey/internal/test/teststores"
 )
@@ -28,7 +29,7 @@ type rig struct {
 
 func newRig(b *testing.B) *rig {
 	dir := b.TempDir()
-	r := &rig{binary: dir + "/latchkey-fetch", imageEnv: imageEnv(b), token: dir + "/token"}
+	r := &rig{binary: dir + "/latchkey-fetch", imageEnv: imageEnv(), token: dir + "/token"}
 	build := exec.Command("go", "build", "-trimpath", "-ldflags", "-s -w", "-o", r.binary, "../../../cmd/latchkey-fetch")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
@@ -48,17 +49,7 @@ path "database/creds/*" { capabilities = ["read"] }`)
 }
 
 // imageEnv is what the fetcher's image sets. Where that is silent, Go starts as on a node with 64 cores.
-func imageEnv(b *testing.B) []string {
-	dockerfile, err := os.ReadFile("../../../Dockerfile")
-	kit.Check(b, err)
-	env := []string{"GOMAXPROCS=64"}
-	for line := range strings.Lines(string(dockerfile)) {
-		if pairs, found := strings.CutPrefix(line, "ENV "); found {
-			env = append(env, strings.Fields(pairs)...)
-		}
-	}
-	return env
-}
+func imageEnv() []string { return append([]string{"GOMAXPROCS=64"}, pack.Fetch.Env...) }
 
 func (r *rig) database(b *testing.B, life time.Duration) *teststores.Postgres {
 	pg, err := teststores.StartPostgres()

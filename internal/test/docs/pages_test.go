@@ -21,7 +21,7 @@ func read(name string) string { return string(kit.Must(os.ReadFile(filepath.Join
 
 func pages() []string {
 	glob := func(pattern string) []string { return kit.Must(fs.Glob(os.DirFS(root), pattern)) }
-	return slices.Concat(glob("docs/*.md"), glob("docs/*/*.md"), []string{"README.md", "CHANGELOG.md"})
+	return slices.Concat(glob("docs/*.md"), glob("docs/*/*.md"), []string{"README.md", "CHANGELOG.md", "SECURITY.md"})
 }
 
 // A block is a fenced example. Its place is a page and a line.

@@ -21,7 +21,7 @@ type ImageRegistry struct {
 
 // ImageRegistryOptions may all be empty.
 type ImageRegistryOptions struct {
-	Port string
+	Host, Port string
 	// SameImagesAs is another registry, whose storage this one shares.
 	SameImagesAs *ImageRegistry
 	// Config is more of the registry's YAML, such as its auth or proxy.
@@ -41,7 +41,7 @@ func StartImageRegistry(opts ImageRegistryOptions) (r *ImageRegistry, err error)
 		return nil, err
 	}
 	r.process, _, err = serve(func(port string) *exec.Cmd {
-		r.Host = net.JoinHostPort(Host(), cmp.Or(opts.Port, port))
+		r.Host = net.JoinHostPort(cmp.Or(opts.Host, Host()), cmp.Or(opts.Port, port))
 		cmd := exec.Command("docker-registry", "serve", file)
 		// It would read any inherited REGISTRY_* variable as a setting.
 		cmd.Env = []string{"REGISTRY_HTTP_ADDR=" + r.Host, "AWS_EC2_METADATA_DISABLED=true"}

@@ -4,25 +4,24 @@ package cluster
 
 import (
 	"archive/tar"
-	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/latchkey-k8s/latchkey/internal/test/e2e/harness"
 	"github.com/latchkey-k8s/latchkey/internal/test/kit"
 )
 
-func installUntar(t *testing.T, archive []byte) map[string][]byte {
+func installUntar(t *testing.T, archive io.Reader) map[string][]byte {
 	files := map[string][]byte{}
-	for reader := tar.NewReader(bytes.NewReader(archive)); ; {
+	for reader := tar.NewReader(archive); ; {
 		header, err := reader.Next()
 		if errors.Is(err, io.EOF) {
 			return files
@@ -40,23 +39,11 @@ func TestImagesHoldABinaryAndRoots(t *testing.T) {
 	t.Parallel()
 	const roots = "etc/ssl/certs/ca-certificates.crt"
 	for name, programs := range map[string][]string{"latchkey": {"latchkey"}, "latchkey-fetch": {"latchkey-exec", "latchkey-fetch"}} {
-		archive, err := os.ReadFile(filepath.Join(harness.Root, "bin/images", name+".tar"))
-		kit.Check(t, err)
-		image := installUntar(t, archive)
-		var manifest []struct {
-			Config string
-			Layers []string
+		image := kit.Must(tarball.ImageFromPath(filepath.Join(harness.Root, "bin/images", name+".tar"), nil))
+		if user := kit.Must(image.ConfigFile()).Config.User; user != "65532:65532" {
+			t.Errorf("%s runs as %q", name, user)
 		}
-		kit.Check(t, json.Unmarshal(image["manifest.json"], &manifest))
-		var settings struct{ Config struct{ User string } }
-		kit.Check(t, json.Unmarshal(image[manifest[0].Config], &settings))
-		if settings.Config.User != "65532:65532" {
-			t.Errorf("%s runs as %q", name, settings.Config.User)
-		}
-		files := map[string][]byte{}
-		for _, layer := range manifest[0].Layers {
-			maps.Copy(files, installUntar(t, image[layer]))
-		}
+		files := installUntar(t, mutate.Extract(image))
 		if got := slices.Sorted(maps.Keys(files)); !slices.Equal(got, append([]string{roots}, programs...)) {
 			t.Errorf("%s holds %v", name, got)
 		}

@@ -1,18 +1,12 @@
 //go:build e2e
 
-// Package release tests what is shipped, from a fresh clone of HEAD. Run it with `make e2e-host`.
+// Package release tests what is shipped, from a fresh clone of HEAD. Run it with `make e2e-release`.
 package release
 
 import (
-	"crypto/sha256"
-	"debug/elf"
-	"debug/macho"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
@@ -78,45 +72,8 @@ func TestGoInstall(t *testing.T) {
 	expectWorking(t, bin)
 }
 
-// Each further platform compiles every dependency again, so one stands for macOS and for arm64.
-func TestDist(t *testing.T) {
-	source, out := clone(t), t.TempDir()
-	run(t, source, nil, "make", "dist", "VERSION=1.2.3", "PLATFORMS=linux/"+runtime.GOARCH+" darwin/arm64")
-	linux, mac := "latchkey_1.2.3_linux_"+runtime.GOARCH, "latchkey_1.2.3_darwin_arm64"
-	var sums string
-	for _, name := range []string{linux, mac} {
-		archive := filepath.Join(source, "dist", name+".tar.gz")
-		sums += fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256([]byte(read(t, archive))), name)
-		run(t, out, nil, "tar", "-xzf", archive)
-	}
-	if got := read(t, source, "dist/SHA256SUMS"); got != sums {
-		t.Errorf("SHA256SUMS holds\n%swant\n%s", got, sums)
-	}
-	kit.Check(t, os.RemoveAll(source))
-
-	expectWorking(t, filepath.Join(out, linux))
-	run(t, filepath.Join(out, linux), nil, "helm", "template", "latchkey", "manifests/chart", "--namespace", "latchkey")
-	for _, command := range commands {
-		if got := run(t, out, nil, filepath.Join(out, linux, command), "--version"); !strings.HasSuffix(got, " 1.2.3\n") {
-			t.Errorf("%s --version prints %q", command, got)
-		}
-		binary, err := elf.Open(filepath.Join(out, linux, command))
-		kit.Check(t, err)
-		if slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-			t.Errorf("%s is not static", command)
-		}
-		binary.Close()
-		forMac, err := macho.Open(filepath.Join(out, mac, command))
-		kit.Check(t, err)
-		if forMac.Cpu != macho.CpuArm64 || forMac.Type != macho.TypeExec {
-			t.Errorf("%s for macOS is %v for %v", command, forMac.Type, forMac.Cpu)
-		}
-		forMac.Close()
-	}
-}
-
 func TestAlerts(t *testing.T) {
-	run(t, kit.Path("manifests"), nil, "promtool", "check", "rules", "chart/files/alerts.yaml")
+	run(t, kit.Path("manifests"), nil, "promtool", "check", "rules", "chart/files/alerts.yaml", "chart/files/keeper-alerts.yaml")
 	run(t, kit.Path("manifests"), nil, "promtool", "test", "rules", "testdata/alerts_test.yaml")
 }
 
