@@ -216,6 +216,24 @@ func TestAReleasesPinsDoNotSilentlyWin(t *testing.T) {
 	}
 }
 
+func TestDashboard(t *testing.T) {
+	const id = "ConfigMap/latchkey-dashboard"
+	if render(t, "")[id] != nil {
+		t.Error("it is installed by default")
+	}
+	got := typed[*corev1.ConfigMap](t, render(t, "dashboard: {enabled: true}"), id)
+	if got.Namespace != "latchkey" || got.Labels["grafana_dashboard"] != "1" {
+		t.Errorf("it is in %s, with the labels %v", got.Namespace, got.Labels)
+	}
+	if diff := cmp.Diff(read(t, "chart/files/dashboard.json"), got.Data["latchkey.json"]); diff != "" {
+		t.Error(diff)
+	}
+	got = typed[*corev1.ConfigMap](t, render(t, "dashboard: {enabled: true, namespace: grafana, labels: {boards: platform}}"), id)
+	if got.Namespace != "grafana" || got.Labels["boards"] != "platform" || got.Labels["grafana_dashboard"] != "" {
+		t.Errorf("it is in %s, with the labels %v", got.Namespace, got.Labels)
+	}
+}
+
 func TestPrometheusRuleHoldsTheAlerts(t *testing.T) {
 	var want any
 	kit.Check(t, yaml.Unmarshal([]byte(read(t, "chart/files/alerts.yaml")), &want))

@@ -17,7 +17,7 @@ import (
 )
 
 func TestDocumentedValuesRender(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```yaml\n# values.yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../docs/install.md")+read(t, "../docs/entrypoints.md")+read(t, "../docs/keeper.md"), -1)
+	blocks := regexp.MustCompile("(?s)```yaml\n# values.yaml\n(.*?)```").FindAllStringSubmatch(read(t, "../docs/install.md")+read(t, "../docs/entrypoints.md")+read(t, "../docs/keeper.md")+read(t, "../docs/operations.md"), -1)
 	if len(blocks) == 0 {
 		t.Fatal("found no examples")
 	}

@@ -31,7 +31,7 @@ var variants = map[string]string{
 	"cert-manager": `tls: {mode: certManager}`,
 	"own issuer":   `tls: {mode: certManager, certManager: {issuerRef: {name: corp, kind: ClusterIssuer}}}`,
 	"own secret":   `tls: {mode: secret, secret: {name: "123", caBundle: "-----BEGIN CERTIFICATE-----"}, clientCA: {configMap: "true"}}`,
-	"nulls":        `{registry: null, resources: null, nodeSelector: null, podLabels: null, pinnedVersion: null, scope: {excludedNamespaces: null}}`,
+	"nulls":        `{registry: null, resources: null, nodeSelector: null, podLabels: null, dashboard: null, pinnedVersion: null, scope: {excludedNamespaces: null}}`,
 	"everything": `
 image: {registry: registry.example.com/platform/, tag: "1.10", pullPolicy: Always}
 fetchImage: {digest: "sha256:` + strings.Repeat("0", 64) + `"}
@@ -53,6 +53,7 @@ podLabels: {team: "1"}
 podAnnotations: {note: "a: b"}
 serviceMonitor: {enabled: true, labels: {release: monitoring}}
 prometheusRule: {enabled: true, labels: {release: monitoring}}
+dashboard: {enabled: true, annotations: {grafana_folder: Platform}}
 `,
 }
 

@@ -42,6 +42,11 @@ func newMetrics(fenced func() bool) *metrics {
 		rollouts: add.NewGauge(prometheus.GaugeOpts{Name: "latchkey_keeper_rollouts", Help: "Restarts that are running, of all replicas."}),
 		heldBack: &heldBack{seen: map[bool]map[held]time.Time{false: {}, true: {}}},
 	}
+	// A series that first appears at 1 has no increase, so a graph would miss the first restart.
+	for _, cause := range []restart.Cause{restart.Change, restart.Ending, restart.Rotation, restart.Upgrade} {
+		m.restarts.WithLabelValues("rollout", string(cause))
+		m.restarts.WithLabelValues("eviction", string(cause))
+	}
 	fence := prometheus.GaugeOpts{Name: "latchkey_keeper_fenced", Help: "1 while the admission policy is seen to hold."}
 	add.NewGaugeFunc(fence, func() float64 {
 		if fenced() {

@@ -224,3 +224,13 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+
+# A ConfigMap with a Grafana dashboard, for the sidecar of Grafana's chart to load (docs/operations.md).
+dashboard:
+  enabled: false
+  # Where that sidecar looks. Default: the release's namespace.
+  namespace: ""
+  # What that sidecar selects by. Default: {grafana_dashboard: "1"}.
+  labels: {}
+  # Such as {grafana_folder: Platform}.
+  annotations: {}

@@ -205,10 +205,10 @@ func TestFaultsStoreNoBarePod(t *testing.T) {
 	stream.flows(t)
 	stream.finish(t)
 
-	t.Log("the series that the alerts read")
-	series := harness.Run(t, "kubectl", "get", "--raw", "/metrics") +
-		harness.Run(t, "kubectl", "get", "--raw", "/api/v1/namespaces/latchkey/pods/"+harness.Replicas(t)[0].Name+":8080/proxy/metrics")
-	installExpectAlertSeries(t, series)
+	t.Log("the API server now has the series of failed calls, which the alerts read")
+	var served servedSeries
+	served.add(t, harness.Run(t, "kubectl", "get", "--raw", "/metrics"), nil)
+	kit.Check(t, served.check(t, monitoringQueries(t), func(metric string) bool { return strings.HasPrefix(metric, ofAPIServer) }))
 }
 
 const installWipeBundle = `[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}, {"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`
