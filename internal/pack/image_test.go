@@ -3,7 +3,9 @@ package pack
 import (
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,16 +14,24 @@ import (
 	"github.com/latchkey-k8s/latchkey/internal/test/kit"
 )
 
-func TestTheDockerfileOfTheInstallPageMakesTheSameImages(t *testing.T) {
-	page := string(kit.Must(os.ReadFile(kit.Path("docs/install.md"))))
+func TestTheDockerfileMakesTheSameImages(t *testing.T) {
+	stages := strings.Split(strings.TrimSpace(string(kit.Must(os.ReadFile(kit.Path("Dockerfile"))))), "\n\n")
 	for _, c := range Images {
-		image := kit.Must(Build{}.Image(c, v1.Platform{OS: "linux", Architecture: "amd64"}, nil, nil))
+		image := kit.Must(Build{Version: "$VERSION"}.Image(c, v1.Platform{OS: "linux", Architecture: "amd64"}, nil, nil))
 		config := kit.Must(image.ConfigFile()).Config
-		stage := fmt.Sprintf("FROM $BASE AS %s\nCOPY %s /\n", c.Name, strings.Join(c.Programs, " "))
-		for _, variable := range config.Env {
-			stage += "ENV " + variable + "\n"
+		want := "FROM $BASE AS " + c.Name + "\nARG VERSION=devel\nLABEL"
+		for _, label := range slices.Sorted(maps.Keys(config.Labels)) {
+			want += " " + label + "=" + config.Labels[label]
 		}
-		kit.Mentions(t, page, stage+fmt.Sprintf("USER %s\nENTRYPOINT %q\n", config.User, config.Entrypoint))
+		want += "\nCOPY --from=compiled /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/"
+		want += "\nCOPY --from=compiled /out/" + strings.Join(c.Programs, " /out/") + " /\n"
+		for _, variable := range config.Env {
+			want += "ENV " + variable + "\n"
+		}
+		want += fmt.Sprintf("USER %s\nENTRYPOINT %q", config.User, config.Entrypoint)
+		if !slices.Contains(stages, want) {
+			t.Errorf("the Dockerfile lacks this stage:\n%s", want)
+		}
 	}
 }
 
