@@ -33,6 +33,19 @@ jobs:
           init-shell: none
       - run: .ci/run
 
+  # .ci/run builds only for Linux.
+  dist:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-go@v5
+        with:
+          go-version: "1.26"
+      - run: make dist
+
   govulncheck:
     runs-on: ubuntu-24.04
     timeout-minutes: 20

@@ -20,8 +20,9 @@ func Eventually(t T, what string, try func() error) {
 func Until(ctx context.Context, what string, try func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
-	// The pause grows, since a try may start a program, and a long wait would keep a core busy.
+	// The pause grows, and is longer after a slow try. One that starts a program would otherwise keep a core busy.
 	for pause := 10 * time.Millisecond; ; pause = min(pause+5*time.Millisecond, 200*time.Millisecond) {
+		start := time.Now()
 		err := try()
 		if err == nil {
 			return nil
@@ -29,7 +30,7 @@ func Until(ctx context.Context, what string, try func() error) error {
 		if errors.As(err, &final{}) || ctx.Err() != nil {
 			return fmt.Errorf("waiting for %s: %w", what, err)
 		}
-		time.Sleep(pause)
+		time.Sleep(max(pause, min(4*time.Since(start), time.Second)))
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"archive/tar"
 	"bytes"
 	"debug/elf"
-	"debug/macho"
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
@@ -35,8 +34,8 @@ import (
 const (
 	release = testrelease.Make + "release COSIGN_KEY=cosign.key "
 	trust   = " --key cosign.pub --private-infrastructure "
-	// Each further platform compiles every dependency again, so one stands for macOS.
-	platforms = "PLATFORMS=linux/amd64,linux/arm64,darwin/arm64"
+	// Each further platform compiles every dependency again, so macOS is left to a job of its own in ci.yml.
+	platforms = "PLATFORMS=linux/amd64,linux/arm64"
 	native    = "PLATFORMS=linux/" + runtime.GOARCH
 )
 
@@ -59,7 +58,7 @@ func TestARelease(t *testing.T) {
 	for repository, parts := range map[string][]string{
 		"latchkey":        {"latchkey-image_V_linux_amd64", "latchkey-image_V_linux_arm64"},
 		"latchkey-fetch":  {"latchkey-fetch-image_V_linux_amd64", "latchkey-fetch-image_V_linux_arm64"},
-		"latchkey-cli":    {"latchkey_V_darwin_arm64.tar.gz", "latchkey_V_linux_amd64.tar.gz", "latchkey_V_linux_arm64.tar.gz"},
+		"latchkey-cli":    {"latchkey_V_linux_amd64.tar.gz", "latchkey_V_linux_arm64.tar.gz"},
 		"charts/latchkey": {"latchkey-V.tgz"},
 	} {
 		tag := kit.Must(name.NewTag(registry + "/" + repository + ":" + clone.Version))
@@ -98,7 +97,7 @@ cosign verify --key .git/other.pub --private-infrastructure $REGISTRY/latchkey:$
 	other.Env = append(other.Env, "REGISTRY="+registry, "TZ=Asia/Kolkata", "LC_ALL=C", "GOAMD64=v3", "GOARM64=v8.2", "GOFLAGS=-tags=netgo", "TMPDIR="+t.TempDir())
 	other.Run(`umask 077; git ls-files -z | xargs -0 rm; git checkout --quiet HEAD -- .; git config core.autocrlf true; git config tar.umask 077
 git ls-files -z | xargs -0 touch --date 2001-01-01; echo ignored >docs/cpu.pprof
-unshare --map-user 1234 --map-group 1234 ` + testrelease.Make + "dist PLATFORMS=darwin/arm64,linux/arm64,linux/amd64")
+unshare --map-user 1234 --map-group 1234 ` + testrelease.Make + "dist PLATFORMS=linux/arm64,linux/amd64")
 	const sums = "cd dist; cat DIGESTS; sha256sum *.tar.gz *.tgz SHA256SUMS"
 	if diff := cmp.Diff(clone.Run(sums), other.Run(sums)); diff != "" {
 		t.Error(diff)
@@ -178,7 +177,7 @@ func expectArchives(t *testing.T, clone *testrelease.Clone) {
 	t.Helper()
 	out := t.TempDir()
 	checked := clone.Run(`cd dist; sha256sum --check SHA256SUMS; for archive in *.tar.gz; do tar -C "$0" -xzf $archive; done`, out)
-	if strings.Count(checked, ": OK\n") != 3 {
+	if strings.Count(checked, ": OK\n") != 2 {
 		t.Errorf("SHA256SUMS covers:\n%s", checked)
 	}
 	folder := filepath.Join(out, "latchkey_"+clone.Version+"_")
@@ -195,10 +194,6 @@ func expectArchives(t *testing.T, clone *testrelease.Clone) {
 		}
 		for architecture := range machines {
 			expectStatic(t, command, []byte(read(t, folder+"linux_"+architecture, command)), architecture)
-		}
-		forMac := kit.Must(macho.NewFile(strings.NewReader(read(t, folder+"darwin_arm64", command))))
-		if forMac.Cpu != macho.CpuArm64 || forMac.Type != macho.TypeExec {
-			t.Errorf("%s for macOS is %v for %v", command, forMac.Type, forMac.Cpu)
 		}
 	}
 }
