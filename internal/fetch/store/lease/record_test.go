@@ -61,6 +61,12 @@ func TestTerm(t *testing.T) {
 		"at its maximum": {hour.Renewed(at(1200), 3000), never, at(3000)},
 		"periodic":       {hour.Renewed(start, 7200), at(2400), at(4800)},
 		"used up":        {hour.Renewed(start, 0), never, time.Unix(0, 0)},
+
+		"cut":                   {hour.EndingBy(at(3600), start), never, at(-1)},
+		"uncut after a renewal": {hour.Renewed(at(1200), 3600).EndingBy(at(4800), at(1300)).Uncut(hour), at(2400), at(3600)},
+		"uncut, at its maximum": {hour.Renewed(at(1200), 3000).Uncut(hour), never, at(3000)},
+		"uncut, not renewable":  {hour.EndingBy(at(3600), start).Uncut(NewTerm(start, 3600, false)), never, at(2400)},
+		"uncut, revoked":        {Ended.Uncut(hour), never, time.Unix(0, 0)},
 	} {
 		if renew, replace := test.term.RenewAt(), test.term.ReplaceAt(); !renew.Equal(test.renew) || !replace.Equal(test.replace) {
 			t.Errorf("%s: renew at %v and replace at %v; want %v and %v", name, renew, replace, test.renew, test.replace)

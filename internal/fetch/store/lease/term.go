@@ -48,6 +48,14 @@ func (t Term) EndingBy(end, now time.Time) Term {
 	return Term{TTL: 3 * (int(expires.Sub(now).Seconds()) + 1), Expires: expires, Final: true}
 }
 
+// Uncut undoes EndingBy, given an earlier term of the same lease. Of all that makes a term final, only that cut changes its TTL.
+func (t Term) Uncut(earlier Term) Term {
+	if !t.Final || t.IsEnded() || t.TTL == earlier.TTL {
+		return t
+	}
+	return Term{TTL: earlier.TTL, Expires: t.Expires, Final: earlier.Final}
+}
+
 // IsEnded reports whether t is Ended, and not just expired on this clock.
 func (t Term) IsEnded() bool { return t.Expires.Equal(Ended.Expires) }
 

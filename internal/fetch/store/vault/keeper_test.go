@@ -249,9 +249,23 @@ func TestRotateReplacesASharedLeaseOnce(t *testing.T) {
 		p.rotate("1", "")
 	}
 	for _, p := range pods {
-		p.wantReport("secret/NAME/api; NAMEdb/creds/orders ends; rotated 1")
+		p.wantReport("secret/NAME/api; NAMEdb/creds/orders; rotated 1")
 	}
 	w.wantUsers(2, 2)
+}
+
+func TestAStalePodKeepsASharedLeaseThatWasRotated(t *testing.T) {
+	w := newSharingWorkload(t, 9*time.Second, time.Hour)
+	p := w.keptPod(vars{"SECRETS": "NAMEdb/creds/orders", "SHARE": "NAMEshare", "LATCHKEY_REFRESH": "1h"})
+	old := p.files()
+	p.runSidecar()
+	p.rotate("1", "")
+	p.awaitLog("files changed", 1)
+	// Each lease is renewed every 3 seconds, so the old one has then outlived its own TTL.
+	renewals := w.proxy.Count("sys/leases/renew")
+	kit.Eventually(t, "renewals", func() error { return differ(true, w.proxy.Count("sys/leases/renew") >= renewals+8) })
+	p.check(postgres.Login(old["username"], old["password"]))
+	p.wantReport("NAMEdb/creds/orders; rotated 1")
 }
 
 func TestASourceThatDiffersAtEveryReadRestartsNothing(t *testing.T) {

@@ -168,11 +168,17 @@ func (s *sharing) noteProgress() {
 	holding, switched := s.replica.Current()
 	if s.expires = holding.Expires(); switched {
 		// A new holder may come before any new value, and so without a switch.
-		if s.state.Shared.Token.Value != holding.Token.Value {
-			s.retireToken(s.state.Shared, true)
+		old := s.state.Shared
+		sameHolder := old.Token.Value == holding.Token.Value
+		if !sameHolder {
+			s.retireToken(old, true)
 		}
 		s.state.Shared = holding.Clone()
 		for source, secret := range holding.Secrets {
+			// `latchkey rotate` cuts a lease's term to make it due. A stale pod must still be able to renew it.
+			if had := old.Secrets[source]; sameHolder && secret.LeaseID != "" && had.LeaseID == secret.LeaseID {
+				secret.Term = secret.Term.Uncut(had.Term)
+			}
 			secret.Data = nil
 			s.state.Shared.Secrets[source] = secret
 		}
