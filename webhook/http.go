@@ -25,7 +25,8 @@ var (
 	incomplete       = &refusal{http.StatusRequestTimeout, "malformed", "the body did not arrive whole within 5 s"}
 	overloaded       = &refusal{http.StatusTooManyRequests, "overloaded", "too many reviews are in progress; try again"}
 	tooLarge         = &refusal{
-		http.StatusRequestEntityTooLarge, "too_large", "a review is at most 7 MiB, with at most 100,000 objects in lists or keys in a map",
+		http.StatusRequestEntityTooLarge, "too_large",
+		"a review is at most 7 MiB, with at most 1,000 containers in a list, and 100,000 items in lists or keys in a map",
 	}
 
 	refusals = []*refusal{wrongContentType, tooLarge, malformed, overloaded}

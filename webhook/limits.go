@@ -27,8 +27,10 @@ const (
 	// a pod of 4 KB can ask for thousands of variables. Decisions only compute, so running more would finish none sooner.
 	maxDecisions = 4
 
-	// maxListed is more objects in lists, or keys in a map, than a real pod has. `[{},{},...]` decodes to 100 times its size.
+	// maxListed is more items in lists, or keys in a map, than a real pod has. `[{},{},...]` decodes to 100 times its size.
 	maxListed = 100_000
+	// maxContainers is for one list of them. Deciding on a container takes 3 KiB, even for `{}`.
+	maxContainers = 1000
 )
 
 type limits struct {
@@ -117,7 +119,7 @@ func (c *call) reserveWork(body []byte) *refusal {
 	if !c.work.wait(c.ctx, budgets.work, workFor(body)) || !c.turn.wait(c.ctx, budgets.decisions, 1) || c.ctx.Err() != nil {
 		return overloaded
 	}
-	if len(body) > smallBody && listsTooMuch(body) {
+	if (len(body) > smallBody || mostListed(body) > maxContainers) && listsTooMuch(body) {
 		return tooLarge
 	}
 	return nil
@@ -165,6 +167,11 @@ func workFor(text []byte) int64 {
 	return int64(min(4*len(text)+256*items, workBudget))
 }
 
+// mostListed is no less than the number of objects in lists, where null counts as one. Reading every token would add a third to a decision.
+func mostListed(body []byte) int {
+	return bytes.Count(body, []byte("{")) - bytes.Count(body, []byte(":{")) + bytes.Count(body, []byte("null"))
+}
+
 func listsTooMuch(body []byte) bool {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(body), lenient)
 	for listed := 0; listed <= maxListed; {
@@ -173,11 +180,17 @@ func listsTooMuch(body []byte) bool {
 		if err != nil {
 			return false
 		}
-		if kind := token.Kind(); parent == '[' && (kind == '{' || kind == 'n') {
-			listed++
+		if parent == '[' && token.Kind() != ']' {
+			if listed++; tokens == maxContainers && listsContainers(decoder.StackPointer().Parent()) {
+				return true
+			}
 		} else if parent == '{' && tokens > 2*maxListed {
 			return true
 		}
 	}
 	return true
+}
+
+func listsContainers(list jsontext.Pointer) bool {
+	return list.LastToken() == "containers" || list.LastToken() == "initContainers"
 }

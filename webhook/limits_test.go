@@ -159,3 +159,27 @@ func TestUnreadRepliesAreBoundedAndHoldUpNoSmallOne(t *testing.T) {
 		wantAllReleased(t, s)
 	})
 }
+
+func TestAPodMayListOnlySoMuch(t *testing.T) {
+	s, _, _ := testServer(t)
+	for _, test := range []struct {
+		spec, item string
+		most       int
+	}{
+		{`{"containers":[%s]}`, `{}`, maxContainers},
+		{`{"containers":[%s]}`, `null`, maxContainers},
+		{`{"initContainers" : [%s]}`, ` {"resources":{}} `, maxContainers},
+		{`{"containers":[%s]}`, `{"image":"` + strings.Repeat("x", 200) + `"}`, maxContainers},
+		{`{"volumes":[%s]}`, `{}`, maxListed},
+		{`{"containers":[{"args":[%s]}]}`, `""`, maxListed - 1},
+	} {
+		for count, want := range map[int]int{test.most: http.StatusOK, test.most + 1: http.StatusRequestEntityTooLarge} {
+			spec := fmt.Sprintf(test.spec, strings.Repeat(test.item+",", count-1)+test.item)
+			body := `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":` +
+				`{"uid":"u","kind":{"kind":"Pod"},"operation":"CREATE","object":{"spec":` + spec + `}}}`
+			if got := s.send("/mutate", []byte(body)).Code; got != want {
+				t.Errorf("%s with %d of %.20s: status %d, want %d", test.spec, count, test.item, got, want)
+			}
+		}
+	}
+}

@@ -111,6 +111,7 @@ func TestAbuse(t *testing.T) {
 	r := newRig(t)
 	r.createNamespace(t, "plain", nil)
 	t.Run("small pods that are much work", r.costlyPods)
+	t.Run("each large body by itself", r.eachCostlyBody)
 	t.Run("a flood of large bodies", func(t *testing.T) { r.meanwhile(t, func() { r.flood(t) }) })
 	t.Run("slow clients", func(t *testing.T) { r.meanwhile(t, func() { r.slowClients(t) }) })
 	t.Run("an API server that stalls", func(t *testing.T) { r.meanwhile(t, func() { r.stall(t) }) })
@@ -144,21 +145,53 @@ func (r *rig) costlyPods(t *testing.T) {
 	kit.Check(t, r.want(client, body, "patched"))
 }
 
-// flood sends bodies of 7 MiB in the shapes that cost most to decode.
-func (r *rig) flood(t *testing.T) {
+// costlyBodies have up to 7 MiB, in the shapes that cost most to decode and to decide on.
+func costlyBodies() []string {
 	fill := func(item string) string { return strings.Repeat(item, (7<<20-1000)/len(item)) }
-	var keys strings.Builder
+	var keys, named strings.Builder
 	for i := 0; keys.Len() < 7<<20-1000; i++ {
 		fmt.Fprintf(&keys, `"%x":"",`, i)
 	}
-	bodies := []string{
+	for i := range 99_000 {
+		fmt.Fprintf(&named, `{"name":"n%x"},`, i)
+	}
+	all, list := inline+`,"latchkey/containers":"*"`, "["+named.String()+"{}]"
+	inSpec := func(field string) string {
+		return strings.Replace(review("plain", all, ""), `"spec":{`, `"spec":{"`+field+`":`+list+",", 1)
+	}
+	return []string{
 		review("plain", inline+`,"padding":"`+fill("x")+`"`, ""),
 		review("plain", keys.String()+inline, ""),
 		review("plain", inline, fill("{},")),
-		review("plain", inline+`,"latchkey/containers":"*"`, fill(`{"name":"c","image":"`+strings.Repeat("x", 60)+`"},`)),
+		review("plain", all, fill(`{"name":"c","image":"`+strings.Repeat("x", 60)+`"},`)),
 		review("plain", inline+`,"latchkey/containers":"`+fill("a ")+`"`, ""),
 		review("plain", `"latchkey/secrets":"[`+strings.Repeat("a,", 120_000)+`]"`, ""),
+		review("plain", all, strings.Repeat("{},", 40_000)),
+		review("plain", all, strings.Repeat(`{"name":"c","image":"`+strings.Repeat("x", 7000)+`"},`, 999)),
+		review("plain", all, `{"name":"c","args":[`+fill(`"",`)+`""]},`),
+		review("plain", all, `{"name":"c","env":`+list+"},"),
+		review("plain", all, `{"name":"c","envFrom":`+list+"},"),
+		review("plain", all, `{"name":"c","volumeMounts":`+list+"},"),
+		inSpec("initContainers"),
+		inSpec("volumes"),
+		inSpec("imagePullSecrets"),
 	}
+}
+
+// eachCostlyBody sends them one at a time, since a flood may shed every body of a shape.
+func (r *rig) eachCostlyBody(t *testing.T) {
+	client := r.httpClient(t, false)
+	client.Timeout = time.Minute
+	for i, body := range costlyBodies() {
+		answer, err := r.ask(client, body)
+		kit.Check(t, err)
+		t.Logf("body %d: %.60s", i, answer)
+		r.wantPeakWithinLimit(t)
+	}
+}
+
+func (r *rig) flood(t *testing.T) {
+	bodies := costlyBodies()
 	var mu sync.Mutex
 	answers := map[string]int{}
 	var group sync.WaitGroup
