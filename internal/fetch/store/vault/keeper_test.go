@@ -119,6 +119,14 @@ func (p *pod) awaitLog(text string, n int) {
 	kit.Eventually(p.t, text, func() error { return differ(true, strings.Count(p.logs(), text) >= n) })
 }
 
+// wantLoginAfterRenewals waits for n more renewals of any lease, and then logs in with files.
+func (w *workload) wantLoginAfterRenewals(files vars, n int) {
+	w.t.Helper()
+	want := w.proxy.Count("sys/leases/renew") + n
+	kit.Eventually(w.t, "renewals", func() error { return differ(true, w.proxy.Count("sys/leases/renew") >= want) })
+	w.check(postgres.Login(files["username"], files["password"]))
+}
+
 func TestOnlyAnEditThatAFixedCopyDependsOnAsksForARestart(t *testing.T) {
 	w := newWorkload(t)
 	w.put("db", data{"password": canary, "comment": "1"})
@@ -197,9 +205,7 @@ func TestALeaseThatNobodyReadsAgainIsKeptThoughTheKeeperIsDown(t *testing.T) {
 	p.rotate("1", "NAMEdb/creds/orders")
 	p.awaitLog("failing=keeper", 1)
 	// Each lease is renewed every 2 seconds, so the old one has then outlived its own TTL and GRACE.
-	renewals := w.proxy.Count("sys/leases/renew")
-	kit.Eventually(t, "renewals", func() error { return differ(true, w.proxy.Count("sys/leases/renew") >= renewals+8) })
-	p.check(postgres.Login(old["username"], old["password"]))
+	w.wantLoginAfterRenewals(old, 8)
 	reply := kit.Must(http.Get("http://127.0.0.1:" + port + "/metrics"))
 	defer reply.Body.Close()
 	var metrics strings.Builder
@@ -262,9 +268,7 @@ func TestAStalePodKeepsASharedLeaseThatWasRotated(t *testing.T) {
 	p.rotate("1", "")
 	p.awaitLog("files changed", 1)
 	// Each lease is renewed every 3 seconds, so the old one has then outlived its own TTL.
-	renewals := w.proxy.Count("sys/leases/renew")
-	kit.Eventually(t, "renewals", func() error { return differ(true, w.proxy.Count("sys/leases/renew") >= renewals+8) })
-	p.check(postgres.Login(old["username"], old["password"]))
+	w.wantLoginAfterRenewals(old, 8)
 	p.wantReport("NAMEdb/creds/orders; rotated 1")
 }
 
